@@ -1,0 +1,3 @@
+from sqmon.cli.main import main
+
+main()

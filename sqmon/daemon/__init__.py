@@ -1,0 +1,1 @@
+"""Threads, scheduling under load, signals and reload."""

@@ -1,0 +1,1 @@
+"""Signal processing that the measures and the live monitor share."""

@@ -1,0 +1,74 @@
+"""The package's one Numba decorator, with an on-disk cache that follows imports."""
+
+import hashlib
+import os
+import re
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, TypeVar, cast, overload
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_ROOT = Path(__file__).parents[2]
+_IMPORT = re.compile(r"^from (sqmon[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+# Reordering lets sums vectorise. NaN and infinity keep their meaning.
+REORDER = {"reassoc", "contract", "nsz", "arcp"}
+
+
+@overload
+def kernel(function: Function, /) -> Function: ...
+@overload
+def kernel(**options: Any) -> Callable[[Function], Function]: ...
+def kernel(function: Any = None, /, **options: Any) -> Any:
+    """Compile a function of arrays and numbers: cached, free of the GIL, with IEEE division.
+
+    Options go to `numba.njit`, as in `@kernel(fastmath=REORDER)`.
+    """
+    if function is None:
+        return partial(kernel, **options)
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
+    users_directory = numba.config.CACHE_DIR
+    # Numba picks a function's cache directory now, and has no per-function option for it.
+    numba.config.CACHE_DIR = _cache_directory(Path(function.__code__.co_filename), users_directory)
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # nowhere is writable: compile in each process
+        return numba.njit(**options)(function)
+    finally:
+        numba.config.CACHE_DIR = users_directory
+
+
+@cache
+def _cache_directory(source: Path, users_directory: str) -> str:
+    """Name the directory after all that the code depends on.
+
+    Numba alone would keep a cached caller after a callee in another file has changed, and would
+    reuse unchecked code when bounds checking is on.
+    """
+    files, waiting = set(), [source]
+    while waiting:
+        if (file := waiting.pop()) not in files:
+            files.add(file)
+            waiting += _read(file)[1]
+    digest = hashlib.sha256(repr(numba.config.BOUNDSCHECK).encode())
+    for file in sorted(files):
+        digest.update(_read(file)[0].encode())
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return os.path.join(users_directory or home, "sqmon", digest.hexdigest()[:16])
+
+
+@cache
+def _read(source: Path) -> tuple[str, list[Path]]:
+    """Return a module's text, and the modules of this package that it imports."""
+    text = source.read_text(encoding="utf-8")
+    imported = []
+    for module, names in cast(list[tuple[str, str]], _IMPORT.findall(text)):
+        path = _ROOT.joinpath(*module.split("."))
+        if path.is_dir():
+            imported += [path / f"{name}.py" for name in re.findall(r"\w+", names)]
+        else:
+            imported.append(path.with_suffix(".py"))
+    return text, [path for path in imported if path.exists()]

@@ -1,0 +1,21 @@
+"""The errors that users see. Each message says what was found and what to do."""
+
+
+class SqmonError(Exception):
+    """Bad input or set-up. The command line prints the message and exits with status 2."""
+
+
+class ScoringError(SqmonError, ValueError):
+    """The audio cannot be scored."""
+
+
+class TooShortError(ScoringError):
+    """The audio is shorter than the measure needs."""
+
+
+class NoSpeechError(ScoringError):
+    """The reference has no speech, or too little."""
+
+
+class ConfigError(SqmonError, ValueError):
+    """A setting is wrong."""

@@ -1,0 +1,1 @@
+"""Where results go: Prometheus, the live page and incident clips."""

@@ -1,0 +1,1 @@
+"""Where live audio comes from: ZeroMQ, sound devices and probes."""

@@ -1,0 +1,1 @@
+"""Live scoring of one stream, with no socket, thread or clock."""
