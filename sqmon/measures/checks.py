@@ -1,0 +1,111 @@
+"""The rules for audio that callers hand to a measure."""
+
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sqmon.errors import NoSpeechError, ScoringError
+
+Signal = NDArray[np.floating[Any]]
+
+LOWEST_RATE = 8000
+HIGHEST_RATE = 192000
+# Room for 32-bit PCM that was left unscaled, while float32 spectra still cannot overflow.
+LARGEST_SAMPLE = 1e10
+_FULL_SCALE_BY_BYTES = {2: 2.0**15, 4: 2.0**31}
+
+
+class Pair(NamedTuple):
+    """Two signals as `check_signal` returns them. Each is float32 or float64."""
+
+    reference: Signal
+    processed: Signal
+    rate: int
+
+
+def check_pair(
+    reference: ArrayLike, processed: ArrayLike, sample_rate: int, cut: bool = True
+) -> Pair:
+    """Check both signals and the rate and, with `cut`, cut the signals to the shorter length.
+
+    A reference that is all zeros is refused. The caller checks for the length that it needs.
+    """
+    rate = check_rate(sample_rate)
+    clean, output = check_signal(reference, "reference"), check_signal(processed, "processed")
+    if cut:
+        length = min(len(clean), len(output))
+        clean, output = clean[:length], output[:length]
+    # An empty or tiny pair is left to the measure, which can say how much audio it needs.
+    if len(clean) > rate // 40:
+        require_signal(clean)
+    return Pair(clean, output, rate)
+
+
+def check_rate(sample_rate: object) -> int:
+    if not isinstance(sample_rate, Real) or not (
+        LOWEST_RATE <= float(sample_rate) <= HIGHEST_RATE and float(sample_rate).is_integer()
+    ):
+        raise ScoringError(
+            f"the sample rate is {sample_rate!r}, but must be a whole number of hertz from "
+            f"{LOWEST_RATE} to {HIGHEST_RATE}."
+        )
+    return int(float(sample_rate))
+
+
+def check_signal(samples: ArrayLike, name: str = "audio") -> Signal:
+    """Return finite mono samples with full scale at 1.0, in a contiguous, writable array.
+
+    int16 and floats of up to 32 bits become float32; int32 and wider floats become float64. An
+    array that is already in that form is returned as it is, so do not write to the result.
+    """
+    signal = _as_float(_as_mono(samples, name), name)
+    if len(signal) and not (signal.min() >= -LARGEST_SAMPLE and signal.max() <= LARGEST_SAMPLE):
+        index = int(np.argmin(np.abs(signal) <= LARGEST_SAMPLE))
+        value = signal[index]
+        what = "NaN" if np.isnan(value) else "infinite" if np.isinf(value) else f"{value:g}"
+        raise ScoringError(
+            f"sample {index} of the {name} signal is {what}. "
+            f"Samples must be finite and within ±{LARGEST_SAMPLE:g}, with full scale at 1.0."
+        )
+    return signal
+
+
+def require_signal(reference: Signal) -> None:
+    """Refuse a reference that is digital silence."""
+    # Nearly every recording shows a signal in a sparse sample, which saves a pass over it.
+    if not (reference[::997].any() or reference.any()):
+        raise NoSpeechError("the reference is silent (all zeros), so it has no speech to score.")
+
+
+def _as_mono(samples: ArrayLike, name: str) -> NDArray[Any]:
+    try:
+        array = np.asarray(samples)
+    except ValueError as error:
+        raise ScoringError(f"the {name} signal is not an array of samples: {error}") from None
+    if array.ndim == 0:
+        raise ScoringError(
+            f"the {name} signal is a {type(samples).__name__}, but must be an array of samples."
+        )
+    if sum(size != 1 for size in array.shape) > 1:
+        pick = "samples[0]" if array.shape[0] < array.shape[-1] else "samples[:, 0]"
+        raise ScoringError(
+            f"the {name} signal has shape {array.shape}, but must be mono. "
+            f"Pick one channel, as in {pick}."
+        )
+    return array.reshape(-1)
+
+
+def _as_float(array: NDArray[Any], name: str) -> Signal:
+    kind, size = array.dtype.kind, array.dtype.itemsize
+    if kind == "f":
+        return np.require(array, np.float32 if size <= 4 else np.float64, "CAW")
+    if kind == "i" and size in _FULL_SCALE_BY_BYTES:
+        exact = np.float32 if size == 2 else np.float64
+        scaled: Signal = np.multiply(array, 1 / _FULL_SCALE_BY_BYTES[size], dtype=exact)
+        return scaled
+    raise ScoringError(
+        f"the {name} signal has type {array.dtype}, whose full scale is unknown. "
+        "Pass floats with full scale at 1.0, or int16 or int32 PCM."
+    )
