@@ -1,0 +1,1 @@
+"""Audio files as users have them."""
