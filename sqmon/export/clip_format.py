@@ -1,0 +1,107 @@
+"""An incident clip: a folder with a WAV file for each role and a record (docs/page.md)."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from sqmon import __version__
+from sqmon.errors import SqmonError
+from sqmon.measures.table import SCORES
+from sqmon.stream.settings import MonitorSettings
+from sqmon.wire import Role
+
+VERSION = 1
+RECORD_NAME = "clip.json"
+AUDIO_NAMES = {role: f"{role.label}.wav" for role in Role}
+MAX_RECORD_BYTES = 1 << 20
+
+
+@dataclass(frozen=True, slots=True)
+class Clip:
+    """`cause` is `quality_drop` or a state. `files` is empty until the clip is on disk."""
+
+    stream: str
+    group: str
+    labels: Mapping[str, str]
+    time: datetime
+    cause: str
+    impairments: tuple[str, ...]
+    scores: Mapping[str, float]
+    baseline: Mapping[str, float]
+    delay_seconds: float | None
+    settings: MonitorSettings
+    files: Mapping[Role, Path] = field(default_factory=dict)
+
+
+def encode_record(clip: Clip) -> bytes:
+    record = {
+        "version": VERSION,
+        "sqmon": __version__,
+        "stream": clip.stream,
+        "group": clip.group,
+        "labels": dict(clip.labels),
+        "time": clip.time.isoformat(timespec="milliseconds"),
+        "cause": clip.cause,
+        "impairments": clip.impairments,
+        "scores": {key: float(SCORES[key].clamp(score)) for key, score in clip.scores.items()},
+        "baseline": dict(clip.baseline),
+        "delay_seconds": clip.delay_seconds,
+        "settings": asdict(clip.settings),
+    }
+    return json.dumps(record, indent=2, allow_nan=False, default=float).encode() + b"\n"
+
+
+def is_clip(path: Path) -> bool:
+    """Whether `path` is a clip's folder or its record."""
+    return _record_path(path).is_file()
+
+
+def read_clip(path: Path | str) -> Clip:
+    """Open a clip by its folder or its record, or raise `SqmonError`."""
+    record_path = _record_path(Path(path))
+    try:
+        with record_path.open("rb") as file:
+            record = json.loads(file.read(MAX_RECORD_BYTES))
+        if record["version"] != VERSION:
+            raise ValueError(
+                f"its version is {record['version']!r}, but this sqmon reads version {VERSION}"
+            )
+        return _parse(record, record_path.parent)
+    except OSError as error:
+        raise SqmonError(f"cannot read {record_path}: {error.strerror}.") from None
+    except KeyError as error:
+        raise SqmonError(f"{record_path} is not a clip's record: it lacks {error}.") from None
+    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+        raise SqmonError(f"{record_path} is not a usable clip record: {error}") from None
+
+
+def _record_path(path: Path) -> Path:
+    return path if path.name == RECORD_NAME else path / RECORD_NAME
+
+
+def _parse(record: dict[str, Any], folder: Path) -> Clip:
+    """Unknown keys are ignored, so that keys can be added within a version."""
+    known = {setting.name for setting in fields(MonitorSettings)}
+    settings = {key: value for key, value in record["settings"].items() if key in known}
+    delay = record["delay_seconds"]
+    paths = {role: folder / name for role, name in AUDIO_NAMES.items()}
+    return Clip(
+        stream=str(record["stream"]),
+        group=str(record["group"]),
+        labels={name: str(value) for name, value in record["labels"].items()},
+        time=datetime.fromisoformat(record["time"]),
+        cause=str(record["cause"]),
+        impairments=tuple(map(str, record["impairments"])),
+        scores=_known_scores(record["scores"]),
+        baseline=_known_scores(record["baseline"]),
+        delay_seconds=None if delay is None else float(delay),
+        settings=MonitorSettings(**settings),
+        files={role: path for role, path in paths.items() if path.is_file()},
+    )
+
+
+def _known_scores(scores: Mapping[str, Any]) -> dict[str, float]:
+    return {key: float(score) for key, score in scores.items() if key in SCORES}

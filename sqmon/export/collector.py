@@ -1,0 +1,128 @@
+"""What `/metrics` serves. Samples are rebuilt from the board at each scrape."""
+
+import platform
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
+
+from sqmon import __version__
+from sqmon.export.board import Board
+from sqmon.export.histograms import Histogram
+from sqmon.export.stream_metrics import encode_streams
+from sqmon.measures.table import SCORES, Measure
+from sqmon.stream.status import State
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+
+class Exporter:
+    def __init__(self, board: Board, clip_outcomes: Callable[[], Mapping[str, int]] = dict) -> None:
+        self._board = board
+        self._registry = CollectorRegistry()
+        self._registry.register(DaemonCollector(board, clip_outcomes))
+        ProcessCollector(registry=self._registry)
+
+    def scrape(self) -> bytes:
+        return b"".join((*encode_streams(self._board.entries()), generate_latest(self._registry)))
+
+
+class DaemonCollector(Collector):
+    """The metrics of groups and of the whole daemon."""
+
+    def __init__(self, board: Board, clip_outcomes: Callable[[], Mapping[str, int]]) -> None:
+        self._board = board
+        self._clip_outcomes = clip_outcomes
+
+    def collect(self) -> Iterable[Metric]:
+        with self._board.lock:
+            totals = [*self._counters(), *self._histograms()]
+        families = (*self._vitals(), self._streams(), *totals)
+        return [family for family in families if family.samples]
+
+    def _vitals(self) -> Iterator[Metric]:
+        build = GaugeMetricFamily(
+            "sqmon_build_info", "Always 1; the labels hold versions.", labels=["version", "python"]
+        )
+        build.add_metric([__version__, platform.python_version()], 1)
+        yield build
+        vitals = self._board.vitals()
+        yield _labelled(
+            GaugeMetricFamily, "source_up", "1 while audio can arrive.", "source", vitals.sources
+        )
+        for name, help_text, value in (
+            ("lag_seconds", "How long audio waits to be scored.", vitals.lag_seconds),
+            ("load_ratio", "Share of the workers' time that is in use.", vitals.load_ratio),
+            (
+                "step_stretch_ratio",
+                "Factor by which overload lengthens steps.",
+                vitals.step_stretch,
+            ),
+            ("config_last_reload_successful", "0 after a refused reload.", vitals.config_ok),
+        ):
+            yield GaugeMetricFamily(f"sqmon_{name}", help_text, float(value))
+
+    def _streams(self) -> Metric:
+        entries = self._board.entries()
+        counts = Counter((entry.group.name, entry.status.state) for entry in entries)
+        groups = {entry.group.name: entry.group.labels for entry in entries}
+        with self._board.lock:
+            groups |= {name: group.labels for name, group in self._board.histograms.items()}
+        family = Metric("sqmon_streams", "Streams in each state.", "gauge")
+        for group, labels in groups.items():
+            for state in State:
+                series = {"group": group, **labels, "state": state.value}
+                family.add_sample(family.name, series, counts[group, state])
+        return family
+
+    def _counters(self) -> Iterator[Metric]:
+        board = self._board
+        for name, help_text, label, counts in (
+            ("windows_scored_total", "Windows given a score.", "measure", board.scored),
+            ("windows_skipped_total", "Windows left without a score.", "reason", board.skipped),
+            ("messages_rejected_total", "Messages dropped on arrival.", "reason", board.rejected),
+            ("clips_total", "Incident clips that were due.", "outcome", self._clip_outcomes()),
+        ):
+            yield _labelled(CounterMetricFamily, name, help_text, label, counts)
+
+    def _histograms(self) -> Iterator[Metric]:
+        for key, measure in SCORES.items():
+            windows, frames = (
+                _histogram_family("window", measure),
+                _histogram_family("frame", measure),
+            )
+            for name, group in self._board.histograms.items():
+                for family, histograms in ((windows, group.windows), (frames, group.frames)):
+                    if key in histograms:
+                        _add_histogram(family, {"group": name, **group.labels}, histograms[key])
+            yield from (windows, frames)
+
+
+def _labelled(
+    kind: type[CounterMetricFamily | GaugeMetricFamily],
+    name: str,
+    help_text: str,
+    label: str,
+    values: Mapping[str, float],
+) -> Metric:
+    family = kind(f"sqmon_{name}", help_text, labels=[label])
+    for label_value, value in values.items():
+        family.add_metric([label_value], float(value))
+    return family
+
+
+def _histogram_family(span: str, measure: Measure) -> Metric:
+    name = f"sqmon_{span}_{measure.metric}"
+    return Metric(name, f"{measure.title} of every {span} in the group.", "histogram")
+
+
+def _add_histogram(family: Metric, labels: dict[str, str], histogram: Histogram) -> None:
+    """Groups differ in their label names, which `HistogramMetricFamily` does not allow."""
+    buckets = histogram.buckets()
+    for bound, count in buckets:
+        family.add_sample(f"{family.name}_bucket", {**labels, "le": floatToGoString(bound)}, count)
+    family.add_sample(f"{family.name}_count", labels, buckets[-1][1])
+    family.add_sample(f"{family.name}_sum", labels, histogram.total)
