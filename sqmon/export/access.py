@@ -1,21 +1,15 @@
 """Who may read what over HTTP (docs/security.md)."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 import hmac
-import ipaddress
 import ssl
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from aiohttp import hdrs, web
 
+from sqmon.config import Config, Listen
 from sqmon.errors import ConfigError
-
-if TYPE_CHECKING:
-    from sqmon.config import Config
 
 _PROXY_HEADERS = (hdrs.FORWARDED, hdrs.X_FORWARDED_FOR, hdrs.X_FORWARDED_HOST, "X-Real-IP")
 
@@ -23,9 +17,10 @@ _PROXY_HEADERS = (hdrs.FORWARDED, hdrs.X_FORWARDED_FOR, hdrs.X_FORWARDED_HOST, "
 class Access:
     """The rules of one config. Building it reads the secrets, or raises `ConfigError`."""
 
-    def __init__(self, config: Config, bound_address: str) -> None:
+    def __init__(self, config: Config, bound: Listen) -> None:
+        """`bound` is where the server listens, which a reloaded config cannot change."""
         http = config.http
-        self.tls = http.tls and _tls_context(http.tls.cert_file, http.tls.key_file)
+        self.tls = _tls_context(http.tls.cert_file, http.tls.key_file) if http.tls else None
         self._token = self._login = None
         if http.bearer_token_file:
             self._token = _digest(_read_secret(http.bearer_token_file))
@@ -33,14 +28,14 @@ class Access:
             self._login = _digest(
                 basic.username.encode() + b":" + _read_secret(basic.password_file)
             )
-        self.authenticates = bool(self._token or self._login)
-        self.loopback_only = _is_loopback(bound_address)
-        hosts = ("localhost", config.listen.host, *http.allowed_hosts)
+        self._authenticates = http.authenticates
+        self._loopback_only = bound.is_loopback
+        hosts = (config.listen.host, *http.allowed_hosts)
         self._hosts = {host.lower().strip("[]") for host in hosts}
 
     def admits(self, request: web.Request) -> bool:
         """Whether the request has the credentials that the config asks for."""
-        if not self.authenticates:
+        if not self._authenticates:
             return True
         scheme, _, credentials = request.headers.get(hdrs.AUTHORIZATION, "").partition(" ")
         if scheme.lower() == "bearer":
@@ -55,7 +50,7 @@ class Access:
     def speech_refusal(self, request: web.Request) -> str | None:
         """Say why an admitted request may not have clips or spectrograms, if it may not."""
         proxied = any(header in request.headers for header in _PROXY_HEADERS)
-        if not self.authenticates and (proxied or not self.loopback_only):
+        if not self._authenticates and (proxied or not self._loopback_only):
             return (
                 "Speech is served beyond loopback only with authentication. "
                 "Set http.bearer_token_file or http.basic_auth."
@@ -71,14 +66,7 @@ class Access:
         except ValueError:
             return False
         reached_at = (request.get_extra_info("sockname") or ("",))[0].removeprefix("::ffff:")
-        return host in self._hosts or host == reached_at or _is_loopback(host)
-
-
-def _is_loopback(address: str) -> bool:
-    try:
-        return ipaddress.ip_address(address).is_loopback
-    except ValueError:
-        return False
+        return host in self._hosts or host == reached_at or Listen(host).is_loopback
 
 
 def _digest(secret: bytes) -> bytes:

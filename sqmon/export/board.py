@@ -1,14 +1,12 @@
 """The snapshot that the daemon writes, and that scrapes and the page read."""
 
-from __future__ import annotations
-
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
+from sqmon.config import Config, Group, Shard
 from sqmon.export.histograms import GroupHistograms
 from sqmon.export.history import History
 from sqmon.stream.status import (
@@ -20,9 +18,6 @@ from sqmon.stream.status import (
     WindowScored,
     WindowSkipped,
 )
-
-if TYPE_CHECKING:
-    from sqmon.config import Group
 
 REJECT_REASONS = (
     *("topic", "name", "header", "version", "role", "format", "rate", "length"),
@@ -62,17 +57,19 @@ class Board:
         self.vitals: Callable[[], Vitals] = Vitals
         self.window_audio: Callable[[str], WindowAudio | None] = lambda stream: None
         self.lock = threading.Lock()
+        self.shard = Shard()
         self.histograms: dict[str, GroupHistograms] = {}
         self.scored: Counter[str] = Counter()
         self.skipped = Counter(dict.fromkeys(SKIP_REASONS, 0))
         self.rejected = Counter(dict.fromkeys(REJECT_REASONS, 0))
         self._entries: dict[str, Entry] = {}
 
-    def set_groups(self, groups: Iterable[Group]) -> None:
-        """Start these groups' series at 0, and drop the series of any other group."""
+    def configure(self, config: Config) -> None:
+        """Start the series of the config's groups at 0, and drop those of any other group."""
         with self.lock:
+            self.shard = config.shard
             before, self.histograms = self.histograms, {}
-            for group in groups:
+            for group in config.groups:
                 if group.name in before and before[group.name].labels == group.labels:
                     self.histograms[group.name] = before[group.name]
                 self._histograms_of(group).declare(group.settings.measures)

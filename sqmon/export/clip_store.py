@@ -1,7 +1,5 @@
 """The folder of clips: private, written atomically, and bounded in count, size and age."""
 
-from __future__ import annotations
-
 import io
 import os
 import re
@@ -9,16 +7,14 @@ import secrets
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import soundfile
 
+from sqmon.config import Clips
 from sqmon.errors import SqmonError
 from sqmon.export.clip_format import AUDIO_NAMES, RECORD_NAME, Clip, encode_record, read_clip
 from sqmon.stream.status import WindowAudio
-
-if TYPE_CHECKING:
-    from sqmon.config import ClipsConfig
 
 _FILE_NAMES = (*AUDIO_NAMES.values(), RECORD_NAME)
 _CLIP_NAME = re.compile(r"\d{8}T\d{6}Z-[a-z_]+-[0-9a-f]{8}")
@@ -35,7 +31,7 @@ class StoredClip(NamedTuple):
 class ClipStore:
     """One thread writes. `clips`, oldest first, is replaced whole, so any thread may read it."""
 
-    def __init__(self, config: ClipsConfig) -> None:
+    def __init__(self, config: Clips) -> None:
         self._config = config
         self.clips: tuple[StoredClip, ...] = ()
 

@@ -1,7 +1,5 @@
 """Saves a clip of each incident. Workers only decide and copy; a thread of its own writes."""
 
-from __future__ import annotations
-
 import logging
 import queue
 import threading
@@ -11,16 +9,13 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
 
+from sqmon.config import Clips, Group
 from sqmon.errors import SqmonError
 from sqmon.export.clip_format import Clip
 from sqmon.export.clip_store import ClipStore, StoredClip
 from sqmon.export.incidents import Incident, IncidentDetector
 from sqmon.stream.status import Event, Status, WindowAudio
-
-if TYPE_CHECKING:
-    from sqmon.config import ClipsConfig, Group
 
 QUEUE_LENGTH = 16
 _REFRESH_SECONDS = 30.0
@@ -32,7 +27,7 @@ logger = logging.getLogger(__name__)
 class ClipRecorder:
     """Different streams may be observed from different threads, each from one at a time."""
 
-    def __init__(self, config: ClipsConfig) -> None:
+    def __init__(self, config: Clips) -> None:
         self.outcomes = Counter(saved=0, dropped=0, failed=0)
         self._store = ClipStore(config)
         self._refresh_seconds = min(_REFRESH_SECONDS, config.max_age / 2)

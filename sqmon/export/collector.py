@@ -49,6 +49,14 @@ class DaemonCollector(Collector):
         )
         build.add_metric([__version__, platform.python_version()], 1)
         yield build
+        index, count = self._board.shard
+        yield _labelled(
+            GaugeMetricFamily,
+            "shards",
+            "Replicas that share the streams.",
+            "shard",
+            {str(index): count},
+        )
         vitals = self._board.vitals()
         yield _labelled(
             GaugeMetricFamily, "source_up", "1 while audio can arrive.", "source", vitals.sources

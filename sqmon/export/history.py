@@ -1,8 +1,10 @@
-"""A stream's recent scores, for the page's charts and a clip's record."""
+"""A stream's recent scores, for the page's charts."""
 
 import math
 from array import array
 from collections.abc import Mapping
+
+import numpy as np
 
 from sqmon.measures.table import SCORES
 
@@ -28,8 +30,8 @@ class History:
             for column in (self._times, *self._columns.values()):
                 del column[0]
 
-    def keys(self) -> list[str]:
-        return [key for key in SCORES if key in self._columns]
+    def __contains__(self, key: str) -> bool:
+        return key in self._columns
 
     def times(self) -> list[float]:
         return self._times.tolist()
@@ -37,3 +39,9 @@ class History:
     def values(self, key: str, last: int = LENGTH) -> list[float | None]:
         column = self._columns[key][-last:] if key in self._columns else ()
         return [round(value, 3) if math.isfinite(value) else None for value in column]
+
+    def usual(self, key: str) -> float | None:
+        """Return the upper quartile, which a drop moves only once it fills most of the history."""
+        scores = np.array(self._columns.get(key, ()))
+        scores = np.sort(scores[np.isfinite(scores)])
+        return float(scores[len(scores) * 3 // 4]) if len(scores) else None

@@ -1,7 +1,5 @@
 """The HTTP server, on a thread of its own: metrics, health probes and the page."""
 
-from __future__ import annotations
-
 import asyncio
 import gzip
 import logging
@@ -9,20 +7,18 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from aiohttp import hdrs, web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
+from sqmon.config import Config, Listen
 from sqmon.export.access import Access
 from sqmon.export.board import Board
+from sqmon.export.clips import ClipRecorder
 from sqmon.export.collector import CONTENT_TYPE, Exporter
 from sqmon.export.listener import Listener, bind
-
-if TYPE_CHECKING:
-    from sqmon.config import Config
-    from sqmon.export.clips import ClipRecorder
+from sqmon.export.page.routes import Page
 
 _PROBES = ("/-/healthy", "/-/ready")
 _SECURITY_HEADERS = {
@@ -53,34 +49,37 @@ class HttpServer:
         self._exporter = Exporter(board, lambda: self._clips.outcomes if self._clips else {})
         self._scraper = ThreadPoolExecutor(1, "sqmon-scrape")
         self._scrapes: dict[bool, asyncio.Future[bytes]] = {}
+        self._page = Page(board)
         self._thread = threading.Thread(target=self._run, name="sqmon-http", daemon=True)
 
     def start(self) -> None:
         """Listen, or raise `SqmonError` for an address, a secret or a key that cannot be used."""
-        self._socket = bind(self._config.listen.host, self._config.listen.port)
-        self._address: tuple[str, int] = self._socket.getsockname()[:2]
+        self._socket = bind(self._config.listen)
+        self._address = Listen(*self._socket.getsockname()[:2])
         try:
             self.reload(self._config, self._clips)
         except BaseException:
             self._socket.close()
             raise
-        if not (self._access.loopback_only or self._access.authenticates):
-            logger.warning("%s is open to the network, with no authentication", self.url)
+        if not (self._address.is_loopback or self._config.http.authenticates):
+            logger.warning("%s is open to other hosts, with no authentication", self._address)
         self._loop = asyncio.new_event_loop()
         self._stopping = asyncio.Event()
         self._thread.start()
 
     def reload(self, config: Config, clips: ClipRecorder | None) -> None:
         """Take a new config, but for its address. After a `SqmonError` the old one stands."""
-        self._access = Access(config, self._address[0])
+        self._access = Access(config, self._address)
         self._config, self._clips = config, clips
-        self._board.set_groups(config.groups)
+        self._page.configure(self._access, clips, spectrograms=config.http.spectrograms)
+        self._board.configure(config)
 
     def stop(self) -> None:
         if self.alive:
             self._loop.call_soon_threadsafe(self._stopping.set)
             self._thread.join(5)
         self._scraper.shutdown(wait=False, cancel_futures=True)
+        self._page.close()
 
     @property
     def alive(self) -> bool:
@@ -90,8 +89,7 @@ class HttpServer:
     def url(self) -> str:
         host, port = self._address
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-        scheme = "https" if self._access.tls else "http"
-        return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
+        return f"{'https' if self._access.tls else 'http'}://{Listen(host, port)}"
 
     def _run(self) -> None:
         with self._socket, asyncio.Runner(loop_factory=lambda: self._loop) as runner:
@@ -103,6 +101,7 @@ class HttpServer:
         app.router.add_get("/metrics", self._metrics)
         app.router.add_get("/-/healthy", _probe(lambda: self._board.vitals().healthy))
         app.router.add_get("/-/ready", _probe(lambda: self._board.vitals().ready))
+        app.add_routes(self._page.routes())
         runner = web.AppRunner(app, access_log=None, logger=_request_logger, shutdown_timeout=1)
         await runner.setup()
         assert runner.server is not None

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from sqmon.config import Listen
 from sqmon.errors import SqmonError
 
 MAX_CONNECTIONS = 128
@@ -21,15 +22,15 @@ _SWEEP_SECONDS = 0.5
 logger = logging.getLogger(__name__)
 
 
-def bind(host: str, port: int) -> socket.socket:
+def bind(listen: Listen) -> socket.socket:
     try:
-        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        dual = host == "::" and socket.has_dualstack_ipv6()
+        family, *_, address = socket.getaddrinfo(*listen, type=socket.SOCK_STREAM)[0]
+        dual = listen.host == "::" and socket.has_dualstack_ipv6()
         return socket.create_server(address, family=family, backlog=1024, dualstack_ipv6=dual)
     except (OSError, UnicodeError) as error:
         cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
         raise SqmonError(
-            f"cannot listen on {host}:{port}: {cause}. Choose another address with --listen."
+            f"cannot listen on {listen}: {cause}. Choose another address with --listen."
         ) from error
 
 
