@@ -27,7 +27,7 @@ def correlations(
     padded = np.zeros((len(signals), _BLOCKS_AT_ONCE, 2 * lags))
     # Row 0 carries the last block of the batch before.
     spectra = np.zeros((len(signals), _BLOCKS_AT_ONCE + 1, lags + 1), np.complex128)
-    within, across = np.zeros((2, sources, len(signals), lags + 1), np.complex128)
+    cross = np.zeros((sources, len(signals), lags + 1), np.complex128)
     energies = np.zeros(len(signals))
     batch = _BLOCKS_AT_ONCE * lags
     for start in range(0, len(signals[0]), batch):
@@ -37,26 +37,25 @@ def correlations(
             blocks[:, :lags] = part.reshape(-1, lags)
         spectra[:, 0] = spectra[:, -1]
         np.fft.rfft(padded, out=spectra[:, 1:])
-        _add_cross_spectra(spectra, within, across)
+        _add_cross_spectra(spectra, cross)
         energies += np.vecdot(padded[..., :lags], padded[..., :lags]).sum(axis=1)
-    across[..., 1::2] *= -1  # delays the following block by half a transform
-    return np.fft.irfft(within + across)[..., :lags], energies
+    return np.fft.irfft(cross)[..., :lags], energies
 
 
 @kernel(fastmath={"contract"})
-def _add_cross_spectra(
-    spectra: NDArray[np.complex128], within: NDArray[np.complex128], across: NDArray[np.complex128]
-) -> None:
-    """Add each source block's cross-spectra with the same block, and the next, of every signal."""
-    for source in range(within.shape[0]):
-        for signal in range(within.shape[1]):
-            same, following = within[source, signal], across[source, signal]
-            for block in range(1, spectra.shape[1]):
-                x, before = spectra[source, block], spectra[source, block - 1]
-                y = spectra[signal, block]
-                for k in range(len(y)):
-                    same[k] += x[k].conjugate() * y[k]
-                    following[k] += before[k].conjugate() * y[k]
+def _add_cross_spectra(spectra: NDArray[np.complex128], cross: NDArray[np.complex128]) -> None:
+    """Add each block's cross-spectra with each source's same block and the one before."""
+    both = np.empty_like(spectra[0, 0])
+    for source in range(cross.shape[0]):
+        for block in range(1, spectra.shape[1]):
+            now, before = spectra[source, block], spectra[source, block - 1]
+            for k in range(len(both)):
+                # Negating the odd bins moves a block by half a transform.
+                both[k] = (now[k] - before[k] if k & 1 else now[k] + before[k]).conjugate()
+            for signal in range(cross.shape[1]):
+                total, other = cross[source, signal], spectra[signal, block]
+                for k in range(len(both)):
+                    total[k] += both[k] * other[k]
 
 
 def projected_energies(among: FloatArray, with_targets: FloatArray) -> FloatArray:
