@@ -1,0 +1,151 @@
+"""From a file and command-line flags to a `Config`, or to an error that says where and why."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BeforeValidator, Field, ValidationError
+
+from sqmon.config.document import Document, Location, read_document
+from sqmon.config.model import DEFAULT_GROUP, Config, Group
+from sqmon.config.schema import Mistake, Section, explain
+from sqmon.config.sections import Clips, Defaults, GroupRule, Http, Limits, Log
+from sqmon.config.sources import AnySource, DeviceConfig, ProbeConfig, SourceConfig, ZeromqConfig
+from sqmon.config.values import Listen, ListenAddress, Shard, ShardOf
+from sqmon.errors import ConfigError
+from sqmon.stream.settings import MonitorSettings, SettingError
+from sqmon.wire import DEFAULT_ENDPOINT
+
+_MAX_PROBLEMS_SHOWN = 10
+_SETTINGS = tuple(setting.name for setting in fields(MonitorSettings))
+_EMPTY_LIST = BeforeValidator(lambda items: () if items is None else items)
+S = TypeVar("S", bound=Section)
+
+
+class _File(Section):
+    listen: ListenAddress = Listen()
+    sources: Annotated[tuple[AnySource, ...], _EMPTY_LIST] = ()
+    defaults: Defaults = Field(default_factory=Defaults)
+    groups: Annotated[tuple[GroupRule, ...], _EMPTY_LIST] = ()
+    shard: ShardOf = Shard()
+    workers: Annotated[int, Field(ge=1, le=256)] | None = None
+    log: Log = Field(default_factory=Log)
+    limits: Limits = Field(default_factory=Limits)
+    http: Http = Field(default_factory=Http)
+    clips: Clips | None = None
+
+    @classmethod
+    def _advise(cls, key: str) -> str:
+        if key in Defaults.model_fields:
+            return 'It belongs under "defaults", or in a group.'
+        return super()._advise(key)
+
+
+def load_config(
+    path: str | Path | None = None,
+    *,
+    listen: str | None = None,
+    zmq: str | None = None,
+    window: str | None = None,
+    step: str | None = None,
+    measures: str | None = None,
+    max_delay: str | None = None,
+    pauses: str | None = None,
+    shard: str | None = None,
+    device: str | None = None,
+    probe: str | None = None,
+    log_format: str | None = None,
+) -> Config:
+    """Load a config, or the defaults. The keywords are `sqmon run`'s flags, as they were typed."""
+    document = Document() if path is None else read_document(Path(path))
+    folder = Path(path).absolute().parent if path else Path.cwd()
+    try:
+        file = _File.model_validate(document.data, context={"folder": folder})
+    except ValidationError as error:
+        raise _refusal((document.place(at), text) for at, text in explain(error)) from None
+
+    file = file.model_copy(update=_given(_flags(_File, listen=listen, shard=shard)))
+    log = file.log.model_copy(update=_given(_flags(Log, "--log-format", format=log_format)))
+    overrides = _flags(
+        Defaults, window=window, step=step, measures=measures, max_delay=max_delay, pauses=pauses
+    )
+    try:
+        return Config(
+            listen=file.listen,
+            sources=_sources(file.sources, zmq, device, probe),
+            groups=_groups(file, _given(overrides)),
+            shard=file.shard,
+            workers=file.workers,
+            log=log,
+            limits=file.limits,
+            http=file.http,
+            clips=file.clips,
+        )
+    except Mistake as mistake:
+        raise _refusal([(document.place(mistake.location), str(mistake))]) from None
+
+
+def _refusal(problems: Iterable[tuple[str, str]]) -> ConfigError:
+    lines = [f"{place}: {text}" for place, text in problems]
+    if len(lines) > _MAX_PROBLEMS_SHOWN:
+        lines[_MAX_PROBLEMS_SHOWN:] = [f"... and {len(lines) - _MAX_PROBLEMS_SHOWN} more."]
+    return ConfigError("\n".join(lines))
+
+
+def _flag_for(key: object) -> str:
+    return f"--{key}".replace("_", "-")
+
+
+def _flags(section: type[S], flag: str | None = None, /, **typed: str | None) -> S:
+    """Check flags by the rules of the section that they stand for."""
+    try:
+        return section.model_validate({k: v for k, v in typed.items() if v is not None})
+    except ValidationError as error:
+        raise _refusal((flag or _flag_for(at[0]), text) for at, text in explain(error)) from None
+
+
+def _given(section: Section) -> dict[str, Any]:
+    return {key: getattr(section, key) for key in section.model_fields_set}
+
+
+def _sources(
+    configured: tuple[SourceConfig, ...], zmq: str | None, device: str | None, probe: str | None
+) -> tuple[SourceConfig, ...]:
+    sources = list(configured)
+    added: list[SourceConfig] = []
+    if zmq is not None:
+        flagged = _flags(ZeromqConfig, "--zmq", name="zeromq", bind=zmq)
+        for index, source in enumerate(sources):
+            if isinstance(source, ZeromqConfig):  # it keeps its name and its CURVE keys
+                sources[index] = source.model_copy(update={"bind": flagged.bind, "connect": ()})
+                break
+        else:
+            added.append(flagged)
+    if device is not None:
+        added.append(_flags(DeviceConfig, "--device", name="device", device=device))
+    if probe is not None:
+        added.append(_flags(ProbeConfig, "--probe", name="probe", command=probe))
+    replacements = {source.name: source for source in added}
+    sources = [replacements.pop(source.name, source) for source in sources]
+    default = ZeromqConfig(name="zeromq", bind=(DEFAULT_ENDPOINT,))
+    return (*sources, *replacements.values()) or (default,)
+
+
+def _groups(file: _File, overrides: Mapping[str, Any]) -> tuple[Group, ...]:
+    def resolve(rule: GroupRule, location: Location) -> Group:
+        chosen = file.defaults.model_copy(update=_given(rule) | dict(overrides))
+        try:
+            settings = MonitorSettings(**{key: getattr(chosen, key) for key in _SETTINGS})
+        except SettingError as error:
+            if error.key in overrides:
+                raise _refusal([(_flag_for(error.key), str(error))]) from None
+            raise Mistake(str(error), *location, error.key) from None
+        labels = file.defaults.labels | rule.labels
+        return Group(
+            rule.name, rule.match, labels, settings, chosen.histograms_only, chosen.forget_after
+        )
+
+    # First, so that a mistake in the defaults is not blamed on a group that inherits it.
+    default = resolve(GroupRule(name=DEFAULT_GROUP, match=("*",)), ("defaults",))
+    return (*(resolve(rule, ("groups", index)) for index, rule in enumerate(file.groups)), default)

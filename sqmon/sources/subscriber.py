@@ -1,0 +1,154 @@
+"""The SUB sockets and the loop that both ZeroMQ sources share.
+
+These sockets send no ZMTP heartbeats: libzmq 4.3.5 aborts the process if a heartbeat falls due
+after a peer was lost with the receive queue full (zeromq/libzmq#4364). Taps send them instead,
+and TCP keepalive finds hosts that vanish.
+"""
+
+import time
+from abc import abstractmethod
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import zmq
+
+from sqmon.config.sources import ZeromqConfig, ZeromqPcmConfig
+from sqmon.sources.base import Sink
+from sqmon.sources.curve import Gatekeeper
+from sqmon.sources.threaded import ThreadedSource
+from sqmon.transport.sockets import Context, Socket, Watcher, attach, new_socket
+
+BATCH_MESSAGES = 2000
+BATCH_BYTES = 16 << 20
+_QUEUE_MESSAGES = 1000  # for each sender; beyond that, TCP holds it back
+# libzmq drops the connection of a larger frame unread, so that it cannot be counted.
+_COUNTED_SIZES = 16  # times the limit
+_GATHER_SECONDS = 0.005
+_REDIAL_SECONDS = 2.0
+_EVENTS = zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
+_EVENTS |= zmq.EVENT_DISCONNECTED
+
+
+@dataclass(slots=True)
+class _Link:
+    """One socket: bound to all of the source's endpoints, or connected to `peer`."""
+
+    socket: Socket
+    watcher: Watcher
+    peer: str | None = None
+    connected: bool = False
+    lost_at: float | None = None
+
+
+class Subscriber(ThreadedSource):
+    def __init__(
+        self,
+        source: ZeromqConfig | ZeromqPcmConfig,
+        prefixes: Sequence[bytes],
+        message_size: int,
+        sink: Sink,
+        gatekeeper: Gatekeeper | None = None,
+    ) -> None:
+        super().__init__(source.name)
+        self._bind, self._connect = source.bind, source.connect
+        self._prefixes = prefixes
+        self._message_size = message_size
+        self._sink = sink
+        self._gatekeeper = gatekeeper
+        self._links: list[_Link] = []
+
+    @abstractmethod
+    def _receive(self, socket: Socket) -> bool:
+        """Read and deliver one batch. Return whether it was full, so that more may be waiting."""
+
+    def _peer_lost(self) -> None:
+        """Called when a connection has closed."""
+
+    def _update_state(self) -> None:
+        absent = [link.peer for link in self._links if link.peer and not link.connected]
+        if absent:
+            settled = time.monotonic() - self._started > _REDIAL_SECONDS
+            self._report_down(f"no connection to {', '.join(absent)}" if settled else None)
+        else:
+            self._report_up()
+
+    def _reject_size(self, size: int) -> None:
+        detail = f"a message has {size} bytes, but limits.message_size is {self._message_size}"
+        self._sink.reject("size", detail)
+
+    def start(self) -> None:
+        self._started = time.monotonic()
+        self._context: Context = zmq.Context()
+        try:
+            self._requests = self._gatekeeper.open(self._context) if self._gatekeeper else None
+            for peer in self._connect or (None,):
+                self._open(peer)
+        except BaseException:
+            self._close()
+            raise
+        self._update_state()
+        super().start()
+
+    def _open(self, peer: str | None) -> None:
+        socket = new_socket(self._context, zmq.SUB)
+        socket.rcvhwm = _QUEUE_MESSAGES
+        socket.maxmsgsize = _COUNTED_SIZES * self._message_size
+        socket.backlog = 1024  # after a restart, every sender comes back at once
+        if self._gatekeeper:
+            self._gatekeeper.guard(socket)
+        for prefix in self._prefixes:
+            socket.subscribe(prefix)
+        self._links.append(_Link(socket, Watcher(socket, _EVENTS), peer))
+        for endpoint in [peer] if peer else self._bind:
+            attach(socket, endpoint, bind=not peer)
+
+    def _close(self) -> None:
+        for link in self._links:
+            link.watcher.close()
+        self._context.destroy(linger=0)
+
+    def _run(self) -> None:
+        poller = zmq.Poller()
+        for link in self._links:
+            poller.register(link.socket, zmq.POLLIN)
+            poller.register(link.watcher.socket, zmq.POLLIN)
+        if self._requests:
+            poller.register(self._requests, zmq.POLLIN)
+        try:
+            while not self._stopping.is_set():
+                if not self._serve(dict(poller.poll(100))):
+                    time.sleep(_GATHER_SECONDS)  # waking for each message costs more than it does
+        finally:
+            self._close()
+
+    def _serve(self, ready: dict[Socket, int]) -> bool:
+        """Attend to the sockets that are ready. Return whether more work may be waiting."""
+        busy = False
+        if self._gatekeeper and self._requests and self._requests in ready:
+            self._gatekeeper.answer(self._requests)
+            busy = True
+        for link in self._links:
+            if link.socket in ready and self._receive(link.socket):
+                busy = True
+            if link.watcher.socket in ready:
+                self._follow_events(link)
+            if link.peer and link.lost_at and time.monotonic() - link.lost_at > _REDIAL_SECONDS:
+                # After a protocol error or a refused key, libzmq does not reconnect by itself.
+                with suppress(zmq.ZMQError):  # it may have forgotten the endpoint, too
+                    link.socket.disconnect(link.peer)
+                link.socket.connect(link.peer)
+                link.lost_at = None
+        self._update_state()
+        return busy
+
+    def _follow_events(self, link: _Link) -> None:
+        for event in link.watcher.events():
+            if event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
+                link.connected, link.lost_at = True, None
+            elif event == zmq.EVENT_DISCONNECTED:
+                link.connected, link.lost_at = False, time.monotonic()
+                self._peer_lost()
+            else:
+                detail = f"a peer of source {self.name} does not match it in CURVE or its keys"
+                self._sink.reject("handshake", detail)

@@ -1,0 +1,71 @@
+"""The source for bare interleaved PCM, as ffmpeg's `zmq:` output and GNU Radio send it."""
+
+import re
+import time
+
+from sqmon.config import Config
+from sqmon.config.sources import ZeromqPcmConfig
+from sqmon.sources.base import Sink
+from sqmon.sources.channels import ChannelTracks
+from sqmon.sources.subscriber import BATCH_BYTES, BATCH_MESSAGES, Subscriber
+from sqmon.transport.pcm import FrameSplitter
+from sqmon.transport.sockets import Socket
+
+_SILENT_SECONDS = 4.0
+# GNU Radio's header with "Pass Tags": magic, version, offset and a small count of tags.
+_TAG_HEADER = re.compile(rb"\xf0\x5f\x01.{10}\0{6}", re.DOTALL)
+
+
+class ZeromqPcmSource(Subscriber):
+    def __init__(self, source: ZeromqPcmConfig, config: Config, sink: Sink) -> None:
+        super().__init__(source, [source.key.encode()], config.limits.message_size, sink)
+        self._source = source
+        self._heard_at: float | None = None
+        self._lost = False
+        self._start_over()
+
+    def _start_over(self) -> None:
+        """Bare PCM has no positions, so what follows a break of unknown length is a new run."""
+        self._splitter = FrameSplitter(self._source.format, self._source.channels)
+        self._tracks: ChannelTracks | None = None
+
+    def _peer_lost(self) -> None:
+        self._lost = True
+
+    def _receive(self, socket: Socket) -> bool:
+        pieces: list[bytes] = []
+        room = BATCH_BYTES
+        for _ in range(BATCH_MESSAGES):
+            if room < 0 or not socket.poll(0):
+                break
+            piece = socket.recv_multipart()[-1]  # GNU Radio may put a key before the samples
+            room -= len(piece)
+            if len(piece) > self._message_size:
+                self._reject_size(len(piece))
+                self._deliver(pieces)
+                self._start_over()
+            elif _TAG_HEADER.match(piece):
+                self._sink.reject("header", f"source {self.name}: turn off GNU Radio's Pass Tags")
+            else:
+                pieces.append(piece)
+        self._deliver(pieces)
+        return bool(socket.poll(0))
+
+    def _deliver(self, pieces: list[bytes]) -> None:
+        frames = self._splitter.split(b"".join(pieces))
+        pieces.clear()
+        if len(frames):
+            self._heard_at = time.monotonic()
+            if self._tracks is None:
+                self._tracks = ChannelTracks(self._source.routes(), self._source.rate, len(frames))
+            self._sink.deliver(self._tracks.blocks(frames))
+
+    def _update_state(self) -> None:
+        # The news of a lost sender overtakes its last messages, which belong to the old run.
+        if self._lost and not self._links[0].socket.poll(0):
+            self._lost = False
+            self._start_over()
+        if time.monotonic() - (self._heard_at or self._started) > _SILENT_SECONDS:
+            self._report_down(f"no audio is coming from {(self._bind + self._connect)[0]}")
+        elif self._heard_at:
+            self._report_up()

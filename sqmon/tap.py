@@ -1,0 +1,196 @@
+"""The sender that goes into a program's audio path. It imports neither Numba nor SciPy."""
+
+import operator
+import os
+import threading
+import time
+import weakref
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sqmon import wire
+from sqmon.errors import ConfigError
+from sqmon.transport.endpoints import parse_endpoints
+from sqmon.transport.keys import PathLike, SenderKeys
+from sqmon.transport.publisher import Destination, Publisher, pool
+from sqmon.transport.track import NANOSECONDS, new_run_id
+from sqmon.wire import Role, WireError
+
+_ROLES = tuple(Role)
+_MESSAGES_PER_SECOND = 4  # at least: longer blocks are cut
+
+
+class Tap:
+    """Send one stream's audio to the monitor.
+
+    `sample_rate` is one rate, or a mapping by role. `endpoint` is one endpoint or several, such as
+    the replicas of a sharded monitor; with `bind`, the tap listens and the monitor connects.
+    `server_key` and `secret_key` name the files for CURVE: the monitor's public key, and this
+    sender's secret one.
+
+    A tap never waits for the network and never raises because of it: what cannot be delivered is
+    dropped, and the monitor counts the gap. It may be used from several threads, and after a fork.
+    """
+
+    def __init__(
+        self,
+        stream: str,
+        sample_rate: int | Mapping[str, int] = 16000,
+        endpoint: str | Iterable[str] = wire.DEFAULT_ENDPOINT,
+        *,
+        bind: bool = False,
+        server_key: PathLike | None = None,
+        secret_key: PathLike | None = None,
+    ) -> None:
+        self.stream = stream
+        self._topic = wire.topic(stream)
+        self._rates = _rates_by_role(sample_rate)
+        keys = SenderKeys.read(server_key, secret_key)
+        endpoints = parse_endpoints(endpoint, bind=bind)
+        self._destinations = [Destination(each, bind, keys) for each in endpoints]
+        self._run_id = new_run_id()
+        self._positions = [0] * len(Role)
+        self._closed = False
+        self._start_in_this_process()
+        self._connect()
+        _taps.add(self)
+
+    def send(
+        self,
+        reference: ArrayLike | None = None,
+        processed: ArrayLike | None = None,
+        input: ArrayLike | None = None,
+        *,
+        time_ns: int | None = None,
+    ) -> None:
+        """Send the next mono samples of any of the roles: int16, int32, or floats from -1 to 1.
+
+        `time_ns` is the Unix time of their first sample; by default, their last one is now.
+        A closed tap sends nothing.
+        """
+        given = [
+            (role, self._rate(role), _wire_samples(role, samples))
+            for role, samples in zip(_ROLES, (reference, processed, input), strict=True)
+            if samples is not None
+        ]
+        now = time.time_ns()
+        with self._lock:
+            if self._closed:
+                return
+            pieces = []
+            for role, rate, samples in given:
+                first_ns = now - len(samples) * NANOSECONDS // rate if time_ns is None else time_ns
+                most = rate // _MESSAGES_PER_SECOND
+                for start in range(0, len(samples), most):
+                    offset_ns = start * NANOSECONDS // rate
+                    piece = samples[start : start + most]
+                    pieces.append((offset_ns, self._message(role, piece, first_ns + offset_ns)))
+            pieces.sort()  # in long blocks, no role may run far ahead of the others
+            self._publish([message for _, message in pieces])
+
+    def skip(self, role: str | Role, samples: int) -> None:
+        """Say that a role missed samples, which then count as transport loss and not as damage."""
+        missed = operator.index(samples)
+        if missed < 0:
+            raise WireError("position", f"cannot skip {missed} samples: positions only go forward")
+        with self._lock:
+            self._positions[_role(role)] += missed
+
+    def close(self) -> None:
+        """End the stream. The last tap of an endpoint waits up to a second for its messages."""
+        with self._lock:
+            if self._closed:
+                return
+            self._closed = True
+            nothing, now = np.empty(0, np.int16), time.time_ns()
+            if self._sent:
+                self._publish([self._message(role, nothing, now, True) for role in [*self._sent]])
+        pool.release(self._publishers)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _start_in_this_process(self) -> None:
+        self._lock = threading.RLock()
+        self._publishers: list[Publisher] = []
+        self._sent: set[Role] = set()  # a child that only closes must not end its parent's stream
+
+    def _connect(self) -> list[Publisher]:
+        self._publishers = [pool.acquire(destination) for destination in self._destinations]
+        return self._publishers
+
+    def _publish(self, messages: list[bytes]) -> None:
+        for publisher in self._publishers or self._connect():
+            publisher.send(messages)
+
+    def _rate(self, role: Role) -> int:
+        if role not in self._rates:
+            raise ConfigError(f'sample_rate has no entry for "{role.label}". Add one.')
+        return self._rates[role]
+
+    def _message(self, role: Role, samples: NDArray[Any], time_ns: int, end: bool = False) -> bytes:
+        # `wire.encode` would check the stream's name again for every message.
+        pcm_format = wire.S16 if samples.itemsize == 2 else wire.F32
+        rate, position = self._rates[role], self._positions[role]
+        header = wire.HEADER.pack(
+            wire.VERSION, role, pcm_format, end, rate, self._run_id, position, time_ns
+        )
+        self._positions[role] += len(samples)
+        self._sent.add(role)
+        return self._topic + header + samples.tobytes()
+
+
+def _role(name: str | Role) -> Role:
+    for role in _ROLES:
+        if name is role or name == role.label:
+            return role
+    raise WireError("role", f"{name!r} is not a role. Use reference, processed or input.")
+
+
+def _rates_by_role(sample_rate: int | Mapping[str, int]) -> dict[Role, int]:
+    if isinstance(sample_rate, Mapping):
+        rates = {_role(name): rate for name, rate in sample_rate.items()}
+    else:
+        rates = dict.fromkeys(Role, sample_rate)
+    for rate in rates.values():
+        if not wire.MIN_RATE <= rate <= wire.MAX_RATE or rate % 1:
+            wanted = f"a whole number from {wire.MIN_RATE} to {wire.MAX_RATE}"
+            raise WireError("rate", f"sample_rate is {rate}, but must be {wanted}")
+    return {role: int(rate) for role, rate in rates.items()}
+
+
+def _wire_samples(role: Role, given: ArrayLike) -> NDArray[Any]:
+    """Return mono samples in one of the wire's two formats."""
+    samples = np.asarray(given)
+    kind = samples.dtype.kind
+    if kind == "f":
+        samples = samples.astype(wire.PCM_TYPES[wire.F32], copy=False)
+    elif kind == "i" and samples.itemsize == 2:
+        samples = samples.astype(wire.PCM_TYPES[wire.S16], copy=False)
+    elif kind == "i" and samples.itemsize == 4:
+        samples = (samples * 2.0**-31).astype(wire.PCM_TYPES[wire.F32])
+    else:
+        advice = "Pass an array of int16, int32 or floats; for bytes, use numpy.frombuffer."
+        raise WireError("format", f"{role.label} has the type {samples.dtype}. {advice}")
+    if samples.ndim == 1:
+        return samples
+    if samples.ndim == 2 and 1 in samples.shape:
+        return samples.ravel()
+    advice = "Pick one channel, as in samples[:, 0]."
+    raise WireError("format", f"{role.label} has the shape {samples.shape}, not mono. {advice}")
+
+
+def _after_fork() -> None:
+    for tap in _taps:
+        tap._start_in_this_process()
+
+
+_taps: weakref.WeakSet[Tap] = weakref.WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,1 @@
+"""What senders and the monitor share of ZeroMQ: endpoints, CURVE keys and socket options."""
