@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sqmon.dsp.framing import Signal as Signal
 from sqmon.errors import NoSpeechError, ScoringError
-
-Signal = NDArray[np.floating[Any]]
 
 LOWEST_RATE = 8000
 HIGHEST_RATE = 192000

@@ -1,0 +1,111 @@
+"""Linear prediction of a pair's frames, in float64: single precision is useless for it.
+
+Frames lie along the last axis of every array, so that loops over them vectorise.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sqmon.dsp.arrays import FloatArray
+from sqmon.dsp.framing import EPS, FrameGrid, Signal
+from sqmon.dsp.jit import REORDER, kernel
+
+_LAGS_AT_ONCE = 6
+
+
+class Prediction(NamedTuple):
+    """The first axis of `filters` and `residuals` is the side: reference, then processed."""
+
+    filters: FloatArray  # [side, k, frame]: the prediction-error filter (1, a_1 ... a_P)
+    residuals: FloatArray  # [side, frame]: the energy that a side's own filter leaves of it
+    excess: FloatArray  # [frame]: how much more the processed side's leaves of the reference
+
+
+def predict(reference: Signal, processed: Signal, grid: FrameGrid, frames: int) -> Prediction:
+    """Fit filters of order 10 below 10 kHz, otherwise 16, to the first `frames` frames."""
+    order = 10 if grid.rate < 10000 else 16
+    correlations = np.empty((2, order + 1, frames))
+    prediction = Prediction(np.empty_like(correlations), np.empty((2, frames)), np.empty(frames))
+    _autocorrelate(reference, processed, grid.window, grid.hop, correlations)
+    _fit(correlations, *prediction)
+    return prediction
+
+
+@kernel(fastmath=REORDER)
+def _autocorrelate(
+    reference: Signal, processed: Signal, window: FloatArray, hop: int, correlations: FloatArray
+) -> None:
+    """r[k] = sum of s[n] s[n + k], for each windowed frame s of a signal that is offset by EPS."""
+    _, lags, frames = correlations.shape
+    length = (len(window) + 15) // 16 * 16  # padding with zeros spares the loop a scalar tail
+    frame = np.zeros(length + lags + _LAGS_AT_ONCE)
+    for side in range(2):
+        for m in range(frames):
+            samples = (processed if side else reference)[m * hop :]
+            for n in range(len(window)):
+                frame[n] = (samples[n] + EPS) * window[n]
+            for lag in range(0, lags, _LAGS_AT_ONCE):
+                later = frame[lag:]
+                r0 = r1 = r2 = r3 = r4 = r5 = 0.0
+                for n in range(length):
+                    r0 += frame[n] * later[n]
+                    r1 += frame[n] * later[n + 1]
+                    r2 += frame[n] * later[n + 2]
+                    r3 += frame[n] * later[n + 3]
+                    r4 += frame[n] * later[n + 4]
+                    r5 += frame[n] * later[n + 5]
+                sums = (r0, r1, r2, r3, r4, r5)
+                for k in range(min(_LAGS_AT_ONCE, lags - lag)):
+                    correlations[side, lag + k, m] = sums[k]
+
+
+@kernel
+def _fit(
+    correlations: FloatArray, filters: FloatArray, residuals: FloatArray, excess: FloatArray
+) -> None:
+    _, lags, frames = correlations.shape
+    scratch = np.empty((lags, frames))
+    for side in range(2):
+        _levinson(correlations[side], filters[side], residuals[side], scratch[0])
+    # With d = a_y - a_x, a_y' R a_y = a_x' R a_x + d' R d. The last term cancels far less.
+    for k in range(lags):
+        for m in range(frames):
+            scratch[k, m] = filters[1, k, m] - filters[0, k, m]
+    for m in range(frames):
+        excess[m] = 0.0
+    for i in range(1, lags):
+        for j in range(1, i + 1):
+            r, times = correlations[0, i - j], 1.0 if i == j else 2.0
+            for m in range(frames):
+                excess[m] += times * r[m] * scratch[i, m] * scratch[j, m]
+    # Rounding can push the energies of a nearly singular frame, such as DC, below zero.
+    for m in range(frames):
+        excess[m] = max(excess[m], 0.0)
+        for side in range(2):
+            least = EPS * correlations[side, 0, m] + 1e-300
+            residuals[side, m] = max(residuals[side, m], least)
+
+
+@kernel
+def _levinson(r: FloatArray, a: FloatArray, residual: FloatArray, reflection: FloatArray) -> None:
+    """The Levinson-Durbin recursion, with no regularisation."""
+    lags, frames = r.shape
+    for m in range(frames):
+        a[0, m] = 1.0
+        residual[m] = r[0, m]
+    for order in range(1, lags):
+        for m in range(frames):
+            reflection[m] = 0.0
+        for k in range(order):
+            tap, lagged = a[k], r[order - k]
+            for m in range(frames):
+                reflection[m] -= tap[m] * lagged[m]
+        for m in range(frames):
+            reflection[m] = reflection[m] / residual[m] if residual[m] != 0 else 0.0
+            residual[m] *= 1 - reflection[m] * reflection[m]
+            a[order, m] = reflection[m]
+        for k in range(1, order // 2 + 1):
+            low, high = a[k], a[order - k]
+            for m in range(frames):
+                low[m], high[m] = low[m] + reflection[m] * high[m], high[m] + reflection[m] * low[m]

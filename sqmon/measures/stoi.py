@@ -1,0 +1,77 @@
+"""Short-time objective intelligibility."""
+
+from numpy.typing import ArrayLike
+
+from sqmon.dsp.arrays import Float32Array
+from sqmon.dsp.jit import kernel
+from sqmon.dsp.lane_fft import inlined_kernel
+from sqmon.dsp.lanes import LANES, Lanes, lane, load, maximum, minimum, splat, sqrt, where_greater
+from sqmon.measures.checks import check_pair
+from sqmon.measures.envelopes import BANDS, SEGMENT, Envelopes, EnvelopeTrack
+
+CLIP = 1 + 10**0.75  # bounds the signal-to-distortion ratio at -15 dB
+
+
+def stoi(reference: ArrayLike, processed: ArrayLike, sample_rate: int) -> float:
+    """Return STOI, a correlation that runs in practice from 0 to 1; higher is more intelligible.
+
+    The signals are mono and aligned, with at least 0.41 s of speech. Third-octave envelopes up to
+    4.3 kHz are compared over 384 ms, leaving out the reference's pauses. Gain does not count. A
+    band in which the output is digitally silent counts 0, where the published listing gives 1.
+
+    Source: Taal, Hendriks, Heusdens and Jensen, IEEE TASLP 19(7), 2011.
+    """
+    pair = check_pair(reference, processed, sample_rate)
+    return stoi_of(EnvelopeTrack(pair.rate).advance(pair))
+
+
+def stoi_of(envelopes: Envelopes) -> float:
+    return _summed_correlations(*envelopes, envelopes.segments) / (BANDS * envelopes.segments)
+
+
+@inlined_kernel
+def inverse_norm(squares: Lanes) -> Lanes:
+    """1 / sqrt(squares), or 0 for a vector of zeros, which so correlates with nothing."""
+    return where_greater(1e-37, squares, 0, 1 / sqrt(squares))
+
+
+@inlined_kernel
+def correlation(x: Lanes, y: Lanes, xx: Lanes, yy: Lanes, xy: Lanes, count: int) -> Lanes:
+    """Pearson's correlation of `count` pairs, from their sums and sums of products."""
+    scale = inverse_norm(xx - x * x / count) * inverse_norm(yy - y * y / count)
+    return minimum(1, maximum(-1, (xy - x * y / count) * scale))
+
+
+@inlined_kernel
+def sum_lanes(values: Lanes, count: int) -> float:
+    """Add up the first `count` lanes, or all of them."""
+    result = 0.0
+    for index in range(LANES):
+        result += lane(values, index) if index < count else 0.0
+    return result
+
+
+@kernel
+def _summed_correlations(values: Float32Array, frames: int, segments: int) -> float:
+    """Scale each segment of the output to the reference's norm, clip it and correlate the two."""
+    result = 0.0
+    for first in range(0, segments, LANES):
+        correlations = splat(0)
+        for band in range(BANDS):
+            clean, output = band * frames + first, (BANDS + band) * frames + first
+            xx = yy = splat(0)
+            for n in range(SEGMENT):
+                x, y = load(values, clean + n), load(values, output + n)
+                xx, yy = xx + x * x, yy + y * y
+            gain = sqrt(xx) * inverse_norm(yy)
+            # Measuring from the first frame keeps a steady level from cancelling in the sums.
+            x0 = load(values, clean)
+            y0 = minimum(CLIP * x0, gain * load(values, output))
+            sum_x = sum_y = xx = yy = xy = splat(0)
+            for n in range(1, SEGMENT):
+                x = load(values, clean + n)
+                x, y = x - x0, minimum(CLIP * x, gain * load(values, output + n)) - y0
+                sum_x, sum_y, xx, yy, xy = sum_x + x, sum_y + y, xx + x * x, yy + y * y, xy + x * y
+            correlations += correlation(sum_x, sum_y, xx, yy, xy, SEGMENT)
+        result += sum_lanes(correlations, segments - first)
+    return result
