@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import hmac
+import re
 import ssl
 from pathlib import Path
 
@@ -31,7 +32,7 @@ class Access:
         self._authenticates = http.authenticates
         self._loopback_only = bound.is_loopback
         hosts = (config.listen.host, *http.allowed_hosts)
-        self._hosts = {host.lower().strip("[]") for host in hosts}
+        self._hosts = set(map(_host_name, hosts))
 
     def admits(self, request: web.Request) -> bool:
         """Whether the request has the credentials that the config asks for."""
@@ -61,12 +62,15 @@ class Access:
 
     def _is_own_host(self, request: web.Request) -> bool:
         """A foreign name is how a web site reaches a private server, by DNS rebinding."""
-        try:
-            host = request.url.raw_host or ""
-        except ValueError:
-            return False
-        reached_at = (request.get_extra_info("sockname") or ("",))[0].removeprefix("::ffff:")
+        host = _host_name(request.headers.get(hdrs.HOST, ""))
+        reached_at = (request.get_extra_info("sockname") or ("localhost",))[0].removeprefix(
+            "::ffff:"
+        )
         return host in self._hosts or host == reached_at or Listen(host).is_loopback
+
+
+def _host_name(authority: str) -> str:
+    return re.sub(r"^([^:]*|\[.*\]):\d+$", r"\1", authority).strip("[]").lower()
 
 
 def _digest(secret: bytes) -> bytes:

@@ -1,6 +1,7 @@
 """An incident clip: a folder with a WAV file for each role and a record (docs/page.md)."""
 
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from datetime import datetime
@@ -104,4 +105,7 @@ def _parse(record: dict[str, Any], folder: Path) -> Clip:
 
 
 def _known_scores(scores: Mapping[str, Any]) -> dict[str, float]:
-    return {key: float(score) for key, score in scores.items() if key in SCORES}
+    known = {key: float(score) for key, score in scores.items() if key in SCORES}
+    if not all(map(math.isfinite, known.values())):
+        raise ValueError("its scores must be finite")
+    return known

@@ -1,0 +1,152 @@
+"""Statuses, configs and a running server for the tests of `sqmon.export`."""
+
+import time
+from contextlib import contextmanager
+from dataclasses import replace
+from http.client import HTTPConnection, HTTPSConnection
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+import numpy as np
+from prometheus_client.parser import text_string_to_metric_families
+
+from sqmon.config import load_config
+from sqmon.export.board import Board, Vitals
+from sqmon.export.clips import ClipRecorder
+from sqmon.export.http import HttpServer
+from sqmon.measures.table import SCORES
+from sqmon.speech import bundled_speech
+from sqmon.stream.status import (
+    FAULTS,
+    Impairment,
+    Signal,
+    State,
+    Status,
+    Transport,
+    WindowAudio,
+    WindowScored,
+)
+from sqmon.wire import Role
+from tests.support import wait_for
+
+HOSTILE_NAMES = (
+    "<img src=x onerror=alert(1)>",
+    "../../x",
+    'a"b\\c {x} #&=?%20',
+    "\u202enaïve 電話",
+)
+GOOD = {"pesq": 4.4, "stoi": 0.99, "segsnr": 7.0}
+POOR = {"pesq": 2.3, "stoi": 0.9, "segsnr": 2.0}
+WORST = {key: SCORES[key].worst for key in GOOD}
+_SPEECH = bundled_speech()[: 8 * 16000]
+AUDIO = WindowAudio(16000, {Role.REFERENCE: _SPEECH, Role.PROCESSED: _SPEECH * np.float32(0.1)})
+
+
+def config_from(folder, text="", listen="127.0.0.1:0"):
+    path = folder / "sqmon.yaml"
+    path.write_text(text)
+    return load_config(path, listen=listen)
+
+
+def status(scores=GOOD, state=State.SCORING, **changes):
+    """Return a status in which every field has a value."""
+    full = Status(
+        state=state,
+        scores=scores,
+        scored_at=time.time(),
+        analysis_rate=16000,
+        pesq_mode="wb",
+        delay_seconds=0.0065,
+        clock_drift_ppm=-12.5,
+        polarity=1,
+        gain_db=-0.25,
+        noise_reduction_db=14.0,
+        signals=dict.fromkeys(AUDIO.audio, Signal(-26.0, -65.0, 7000.0, 0.0)),
+        impairments=dict.fromkeys(Impairment, False),
+        transport=dict.fromkeys(AUDIO.audio, Transport(60.0, 0.1, 1, 2, 3)),
+        speech_seconds=40.0,
+        dropout_seconds=0.5,
+        delay_steps=2,
+    )
+    return replace(full, **changes)
+
+
+def window(scores=GOOD, state=State.SCORING, **changes):
+    """Return the status and the events of a stream that has just scored a window."""
+    event = WindowScored(0.0, scores, fault=state if state in FAULTS else None)
+    return status(scores, state, **changes), [event]
+
+
+def series(text, name, **labels):
+    return [
+        sample
+        for family in text_string_to_metric_families(text.decode())
+        for sample in family.samples
+        if sample.name == name and labels.items() <= sample.labels.items()
+    ]
+
+
+def value(text, name, **labels):
+    (sample,) = series(text, name, **labels)
+    return sample.value
+
+
+class Reply(NamedTuple):
+    status: int
+    headers: object
+    body: bytes
+
+
+class Site:
+    """A real server, fed as the daemon feeds it."""
+
+    def __init__(self, config, tls=None):
+        self.config, self.tls = config, tls
+        self.board = Board()
+        self.board.vitals = lambda: Vitals(ready=True, endpoints=("tcp://127.0.0.1:5877",))
+        self.board.window_audio = lambda stream: AUDIO
+        self.recorder = ClipRecorder(config.clips) if config.clips else None
+        self.server = HttpServer(config, self.board, self.recorder)
+
+    @property
+    def address(self):
+        return "127.0.0.1", urlsplit(self.server.url).port
+
+    def score(self, stream, *arguments, **changes):
+        update = (stream, self.config.group_for(stream), *window(*arguments, **changes))
+        self.board.publish(*update)
+        if self.recorder:
+            self.recorder.observe(*update, lambda: AUDIO)
+
+    def mute(self, stream):
+        """Make an incident, and return the name of its clip."""
+        for _ in range(4):
+            self.score(stream, WORST, State.MUTED)
+        saved = wait_for(lambda: [c for c in self.recorder.clips if c.clip.stream == stream])
+        return saved[0].folder.name
+
+    def get(self, path, **headers):
+        if self.tls:
+            connection = HTTPSConnection(*self.address, timeout=8, context=self.tls)
+        else:
+            connection = HTTPConnection(*self.address, timeout=8)
+        try:
+            connection.request(
+                "GET", path, headers={k.replace("_", "-"): v for k, v in headers.items()}
+            )
+            response = connection.getresponse()
+            return Reply(response.status, response.headers, response.read())
+        finally:
+            connection.close()
+
+
+@contextmanager
+def serving(config, tls=None):
+    site = Site(config, tls)
+    site.server.start()
+    try:
+        yield site
+    finally:
+        site.server.stop()
+        if site.recorder:
+            site.recorder.close()
