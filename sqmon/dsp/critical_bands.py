@@ -4,10 +4,14 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-import scipy.fft
+from numpy.lib.stride_tricks import sliding_window_view
 
 from sqmon.dsp.arrays import Float32Array, FloatArray
 from sqmon.dsp.framing import FrameGrid, Signal
+from sqmon.dsp.jit import kernel
+from sqmon.dsp.lane_fft import FftPlan, fft_plan, inner_kernel, lane_window
+from sqmon.dsp.lane_spectra import Bands, power_spectra, sparse_bands, sum_bands
+from sqmon.dsp.lanes import LANES, Lanes, load, maximum, spaced_starts, splat, sqrt, store
 
 # Centre and width in hertz. They are the same at every rate, so they end near 3.8 kHz.
 # fmt: off
@@ -22,34 +26,100 @@ _BANDS = (
 # fmt: on
 BANDS = len(_BANDS)
 _LEAST_WEIGHT = np.exp(-30 / 4.606)
+_LEAST_SUM = 1e-30
+_RUN = 16  # bins that are summed apart
 
 
 class Spectra(NamedTuple):
-    """Arrays of [side, band, frame], where side 0 is the reference."""
+    """Arrays of [side, band, frame], where side 0 is the reference.
+
+    Spare frames at the end make their number a multiple of LANES.
+    """
 
     powers: Float32Array
     shares: Float32Array  # of the summed magnitudes of all bins; 0 in a silent frame
 
 
-def band_weights(rate: int, size: int) -> FloatArray:
-    """Return each band's Gaussian weights for the bins below Nyquist of a `size`-point DFT."""
+def analyse(
+    reference: Signal, processed: Signal, grid: FrameGrid, frames: int, shares: bool
+) -> Spectra:
+    """Analyse the first `frames` frames in float32. Unless asked for, `shares` has no frames."""
+    columns = frames + -frames % LANES
+    spectra = Spectra(
+        np.empty((2, BANDS, columns), np.float32),
+        np.empty((2, BANDS, columns if shares else 0), np.float32),
+    )
+    sides = np.asarray(reference, np.float32), np.asarray(processed, np.float32)
+    _analyse(sides, grid.hop, *_tables(grid), *spectra)
+    return spectra
+
+
+def precise_shares(signal: Signal, grid: FrameGrid, frames: int) -> FloatArray:
+    """Return one side's shares as [band, frame] in float64, which takes several times longer."""
+    size = _dft_size(grid)
+    windowed = sliding_window_view(signal, grid.length)[:: grid.hop][:frames] * grid.window
+    magnitudes = np.abs(np.fft.rfft(windowed, size)[:, :-1])
+    sums = np.maximum(magnitudes.sum(axis=1), _LEAST_SUM)
+    shares: FloatArray = _band_weights(grid) @ magnitudes.T / sums
+    return shares
+
+
+def _dft_size(grid: FrameGrid) -> int:
+    return 1 << (2 * grid.length - 1).bit_length()
+
+
+def _band_weights(grid: FrameGrid) -> FloatArray:
+    """Return each band's Gaussian weights for the bins below Nyquist."""
+    size, rate = _dft_size(grid), grid.rate
     centre, width = np.array(_BANDS).T[:, :, None]
     distance = (np.arange(size // 2) - np.floor(centre * size / rate)) / (width * size / rate)
     weights = 70 / width * np.exp(-11 * distance**2)
     return np.where(weights > _LEAST_WEIGHT, weights, 0.0)
 
 
-_w = lru_cache(band_weights)
+@lru_cache(maxsize=16)
+def _tables(grid: FrameGrid) -> tuple[FftPlan, Float32Array, Bands]:
+    return fft_plan(_dft_size(grid)), lane_window(grid.window), sparse_bands(_band_weights(grid))
 
 
-def analyse(
-    reference: Signal, processed: Signal, grid: FrameGrid, frames: int, shares: bool
-) -> Spectra:
-    size = 1 << (2 * grid.length - 1).bit_length()
-    both = np.stack([reference, processed])
-    cut = np.lib.stride_tricks.sliding_window_view(both, grid.length, 1)[:, :: grid.hop][:, :frames]
-    m = np.abs(scipy.fft.rfft((cut * grid.window).astype(np.float32), size)[..., :-1]).transpose(
-        0, 2, 1
-    )
-    w = _w(grid.rate, size).astype(np.float32)
-    return Spectra(w @ m**2, w @ m / np.maximum(m.sum(1, keepdims=True), 1e-30))
+@kernel
+def _analyse(
+    sides: tuple[Float32Array, Float32Array],
+    hop: int,
+    plan: FftPlan,
+    window: Float32Array,
+    bands: Bands,
+    powers: Float32Array,
+    shares: Float32Array,
+) -> None:
+    columns, bins = powers.shape[2], plan.size // 2
+    work = np.empty(plan.size * LANES, np.float32)
+    spectra = np.empty((bins + 1) * LANES, np.float32)
+    for side in range(2):
+        side_powers, side_shares = powers[side], shares[side]
+        for first in range(0, columns, LANES):
+            power_spectra(plan, sides[side], spaced_starts(first * hop, hop), window, work, spectra)
+            sum_bands(bands, spectra, side_powers, first, columns)
+            if shares.size:
+                summed = _take_magnitudes(spectra, bins)
+                sum_bands(bands, spectra, side_shares, first, columns)
+                for place in range(first, BANDS * columns, columns):
+                    share = load(side_shares, place) / maximum(_LEAST_SUM, summed)
+                    store(side_shares, place, share)
+
+
+@inner_kernel
+def _take_magnitudes(spectra: Float32Array, bins: int) -> Lanes:
+    """Turn rows of powers into magnitudes, and return their sum.
+
+    fwSegSNR magnifies any rounding in the sum, so it goes in short runs, the weakest bins first.
+    """
+    summed = splat(0)
+    for stop in range(bins, 0, -_RUN):
+        run = splat(0)
+        for back in range(1, _RUN + 1):
+            magnitude = sqrt(load(spectra, (stop - back) * LANES))
+            store(spectra, (stop - back) * LANES, magnitude)
+            run += magnitude
+        summed += run
+    return summed

@@ -1,4 +1,4 @@
-"""The composite measures Csig, Cbak and Covl."""
+"""The composite measures Csig, Cbak and Covl. PESQ is imported only when one is computed."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -10,7 +10,6 @@ from sqmon.dsp.resample import resample
 from sqmon.measures.checks import Pair, check_pair
 from sqmon.measures.framewise import FrameMeasure, FrameTrack, advance
 from sqmon.measures.llr import LLR_UNCAPPED
-from sqmon.measures.pesq import mos_lqo, raw_score
 from sqmon.measures.segsnr import SEGSNR_30_MS
 from sqmon.measures.table import PesqMode, default_pesq_mode
 from sqmon.measures.wss import WSS
@@ -35,6 +34,8 @@ def composite(reference: ArrayLike, processed: ArrayLike, sample_rate: int) -> C
 
     Source: Hu and Loizou, IEEE TASLP 16(1), 2008.
     """
+    from sqmon.measures.pesq import raw_score
+
     pair = check_pair(reference, processed, sample_rate)
     rate = 8000 if pair.rate == 8000 else 16000
     clean, output = (resample(signal, pair.rate, rate) for signal in pair[:2])
@@ -51,6 +52,8 @@ def combine(
     pair: Pair, raw_pesq: Callable[[PesqMode], float], pooled: Callable[[FrameMeasure], float]
 ) -> Composite:
     """Apply the regressions to a pair at 8 or 16 kHz, given ways to get at their inputs."""
+    from sqmon.measures.pesq import mos_lqo
+
     mode = default_pesq_mode(pair.rate)
     raw = raw_pesq(mode)
     if not pair.processed.any():

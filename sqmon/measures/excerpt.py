@@ -13,6 +13,7 @@ from sqmon.dsp.arrays import BoolArray, Float32Array
 from sqmon.errors import ScoringError
 from sqmon.measures.cepstral_distance import CEPSTRAL_DISTANCE
 from sqmon.measures.checks import Pair, Signal, require_signal
+from sqmon.measures.composite import PARTS, Composite, combine
 from sqmon.measures.envelopes import Envelopes, EnvelopeTrack
 from sqmon.measures.estoi import estoi_of
 from sqmon.measures.framewise import FrameMeasure, FrameTrack, advance
@@ -35,7 +36,6 @@ FRAME_MEASURES = {
     "cepstral_distance": CEPSTRAL_DISTANCE,
     "wss": WSS,
 }
-_COMPOSITE_KEYS = frozenset({"csig", "cbak", "covl"})
 
 
 def _once(method: Method) -> Method:
@@ -139,9 +139,7 @@ class Excerpt:
         return mos_lqo(self._raw_pesq(self._pesq_mode), self._pesq_mode)
 
     @_once
-    def _composite(self) -> tuple[float, float, float]:
-        from sqmon.measures.composite import combine
-
+    def _composite(self) -> Composite:
         return combine(self._pair, self._raw_pesq, self._pooled)
 
     def _sdr(self) -> float:
@@ -195,9 +193,9 @@ _SCORERS: dict[str, Callable[[Excerpt], float]] = {
     "sdr": Excerpt._sdr,
     "sir": lambda excerpt: excerpt._sir_sar()[0],
     "sar": lambda excerpt: excerpt._sir_sar()[1],
-    "csig": lambda excerpt: excerpt._composite()[0],
-    "cbak": lambda excerpt: excerpt._composite()[1],
-    "covl": lambda excerpt: excerpt._composite()[2],
+    "csig": lambda excerpt: excerpt._composite().csig,
+    "cbak": lambda excerpt: excerpt._composite().cbak,
+    "covl": lambda excerpt: excerpt._composite().covl,
     "dnsmos_sig": lambda excerpt: excerpt._dnsmos()[0],
     "dnsmos_bak": lambda excerpt: excerpt._dnsmos()[1],
     "dnsmos_ovrl": lambda excerpt: excerpt._dnsmos()[2],
@@ -208,8 +206,4 @@ _SCORERS: dict[str, Callable[[Excerpt], float]] = {
 def _frame_measures(keys: tuple[str, ...]) -> tuple[FrameMeasure, ...]:
     """List the frame measures that scoring these keys takes."""
     measures = tuple(FRAME_MEASURES[key] for key in keys if key in FRAME_MEASURES)
-    if _COMPOSITE_KEYS.isdisjoint(keys):
-        return measures
-    from sqmon.measures.composite import PARTS
-
-    return measures + PARTS
+    return measures + PARTS if set(Composite._fields) & set(keys) else measures

@@ -1,15 +1,21 @@
 """Weighted spectral slope."""
 
-import math
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sqmon.dsp.arrays import Float32Array
 from sqmon.dsp.critical_bands import BANDS
 from sqmon.dsp.jit import kernel
+from sqmon.dsp.lane_fft import inner_kernel
+from sqmon.dsp.lane_math import DECIBELS_PER_OCTAVE, log2, store_within
+from sqmon.dsp.lanes import LANES, load, maximum, splat, store, where_greater
 from sqmon.measures.checks import check_pair
 from sqmon.measures.framewise import FrameBlock, FrameMeasure, Frames
+
+_LEAST_POWER = 1e-10
+_GLOBAL_PEAK_DB = 20.0  # this far below the strongest band, a slope's weight is halved
+_LOCAL_PEAK_DB = 1.0  # and again this far below its own peak
+_LAST_SLOPE = (BANDS - 2) * LANES
 
 
 def wss(reference: ArrayLike, processed: ArrayLike, sample_rate: int) -> float:
@@ -33,32 +39,54 @@ def _fill(block: FrameBlock, values: Float32Array) -> None:
     _frame_distances(block.spectra().powers, values)
 
 
-@kernel
+@kernel(nogil=False)
 def _frame_distances(powers: Float32Array, values: Float32Array) -> None:
-    levels, peaks, weights = np.empty((2, BANDS)), np.empty(BANDS), np.empty((2, BANDS))
-    for m in range(len(values)):
+    """The mean squared difference of the slopes, weighted by the sum of both sides' weights."""
+    slopes = np.empty((2, BANDS * LANES), np.float32)
+    weights = np.empty((2, BANDS * LANES), np.float32)
+    levels = np.empty(BANDS * LANES, np.float32)
+    for first in range(0, len(values), LANES):
         for side in range(2):
-            e, top = levels[side], -100.0
-            for i in range(BANDS):
-                e[i] = 10 * math.log10(max(powers[side, i, m], 1e-10))
-                top = max(top, e[i])
-            peak = e[BANDS - 2]
-            for i in range(BANDS - 2, -1, -1):
-                peak = peak if e[i + 1] > e[i] else e[i - 1]
-                peaks[i] = peak
-            peak = e[0]
-            for i in range(BANDS - 1):
-                rising = e[i + 1] > e[i]
-                peak = e[i + 1] if rising else peak
-                weights[side, i] = (
-                    20 / (20 + top - e[i]) / (1 + (peaks[i] if rising else peak) - e[i])
-                )
-        total = weight = 0.0
-        for i in range(BANDS - 1):
-            v = weights[0, i] + weights[1, i]
-            total += v * (levels[0, i + 1] - levels[0, i] - levels[1, i + 1] + levels[1, i]) ** 2
-            weight += v
-        values[m] = total / weight
+            _weigh_slopes(powers[side], first, levels, slopes[side], weights[side])
+        weighted = summed = splat(0)
+        for row in range(0, _LAST_SLOPE + 1, LANES):
+            weight = load(weights, row) + load(weights, BANDS * LANES + row)
+            difference = load(slopes, row) - load(slopes, BANDS * LANES + row)
+            weighted, summed = weighted + weight * difference * difference, summed + weight
+        store_within(values, first, weighted / summed)
+
+
+@inner_kernel
+def _weigh_slopes(
+    powers: Float32Array,
+    first: int,
+    levels: Float32Array,
+    slopes: Float32Array,
+    weights: Float32Array,
+) -> None:
+    """Write a row of lanes for each band: its level, the slope to the next, and its weight."""
+    strongest = splat(-np.inf)
+    for band in range(BANDS):
+        power = maximum(_LEAST_POWER, load(powers, band * powers.shape[1] + first))
+        level = DECIBELS_PER_OCTAVE * log2(power)
+        store(levels, band * LANES, level)
+        strongest = maximum(strongest, level)
+    # A rising band's peak lies above it. As in the listing, it is the band just below the summit.
+    peak = slope = splat(0)
+    for row in range(_LAST_SLOPE, -1, -LANES):
+        level = load(levels, row)
+        peak = where_greater(slope, 0, peak, level)
+        slope = load(levels, row + LANES) - level
+        store(slopes, row, slope)
+        store(weights, row, peak)
+    # A falling band's peak is the summit below it.
+    summit = load(levels, 0)
+    for row in range(0, _LAST_SLOPE + 1, LANES):
+        level, slope = load(levels, row), load(slopes, row)
+        summit = where_greater(slope, 0, load(levels, row + LANES), summit)
+        peak = where_greater(slope, 0, load(weights, row), summit)
+        below = (_GLOBAL_PEAK_DB + (strongest - level)) * (_LOCAL_PEAK_DB + (peak - level))
+        store(weights, row, _GLOBAL_PEAK_DB * _LOCAL_PEAK_DB / below)
 
 
 WSS = FrameMeasure("WSS", _fill, trimmed=True)
