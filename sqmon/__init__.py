@@ -7,16 +7,108 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from sqmon.errors import ConfigError as ConfigError
+    from sqmon.errors import NoSpeechError as NoSpeechError
     from sqmon.errors import ScoringError as ScoringError
+    from sqmon.errors import SqmonError as SqmonError
+    from sqmon.errors import TooShortError as TooShortError
+    from sqmon.errors import UnalignedError as UnalignedError
+    from sqmon.measures.bss import BssScores as BssScores
+    from sqmon.measures.bss import bss_eval as bss_eval
+    from sqmon.measures.bss import sdr as sdr
+    from sqmon.measures.bss import sir_sar as sir_sar
+    from sqmon.measures.cepstral_distance import cepstral_distance as cepstral_distance
+    from sqmon.measures.cepstral_distance import (
+        cepstral_distance_frames as cepstral_distance_frames,
+    )
+    from sqmon.measures.composite import Composite as Composite
+    from sqmon.measures.composite import composite as composite
+    from sqmon.measures.dnsmos import Dnsmos as Dnsmos
+    from sqmon.measures.dnsmos import dnsmos as dnsmos
+    from sqmon.measures.estoi import estoi as estoi
+    from sqmon.measures.framewise import Frames as Frames
+    from sqmon.measures.fwsegsnr import fwsegsnr as fwsegsnr
+    from sqmon.measures.fwsegsnr import fwsegsnr_frames as fwsegsnr_frames
+    from sqmon.measures.itakura_saito import itakura_saito as itakura_saito
+    from sqmon.measures.itakura_saito import itakura_saito_frames as itakura_saito_frames
+    from sqmon.measures.llr import llr as llr
+    from sqmon.measures.llr import llr_frames as llr_frames
+    from sqmon.measures.pesq import pesq as pesq
+    from sqmon.measures.segsnr import segsnr as segsnr
+    from sqmon.measures.segsnr import segsnr_frames as segsnr_frames
+    from sqmon.measures.snr import si_sdr as si_sdr
+    from sqmon.measures.snr import snr as snr
+    from sqmon.measures.stoi import stoi as stoi
+    from sqmon.measures.table import MEASURES as MEASURES
+    from sqmon.measures.table import grade as grade
+    from sqmon.measures.wss import wss as wss
+    from sqmon.measures.wss import wss_frames as wss_frames
+    from sqmon.scoring import Scores as Scores
+    from sqmon.scoring import score as score
+    from sqmon.stream.monitor import Monitor as Monitor
+    from sqmon.stream.settings import MonitorSettings as MonitorSettings
+    from sqmon.stream.status import BlockRejected as BlockRejected
+    from sqmon.stream.status import DelayChanged as DelayChanged
+    from sqmon.stream.status import Event as Event
+    from sqmon.stream.status import Impairment as Impairment
+    from sqmon.stream.status import ImpairmentChanged as ImpairmentChanged
+    from sqmon.stream.status import State as State
+    from sqmon.stream.status import StateChanged as StateChanged
+    from sqmon.stream.status import Status as Status
+    from sqmon.stream.status import WindowScored as WindowScored
+    from sqmon.stream.status import WindowSkipped as WindowSkipped
+    from sqmon.tap import Tap as Tap
+    from sqmon.wire import Block as Block
+    from sqmon.wire import Role as Role
 
 __version__ = "0.1.0"
 
-_HOMES = {
-    "ScoringError": "errors",
+_NAMES = {
+    "errors": (
+        "ConfigError",
+        "NoSpeechError",
+        "ScoringError",
+        "SqmonError",
+        "TooShortError",
+        "UnalignedError",
+    ),
+    "measures.bss": ("BssScores", "bss_eval", "sdr", "sir_sar"),
+    "measures.cepstral_distance": ("cepstral_distance", "cepstral_distance_frames"),
+    "measures.composite": ("Composite", "composite"),
+    "measures.dnsmos": ("Dnsmos", "dnsmos"),
+    "measures.estoi": ("estoi",),
+    "measures.framewise": ("Frames",),
+    "measures.fwsegsnr": ("fwsegsnr", "fwsegsnr_frames"),
+    "measures.itakura_saito": ("itakura_saito", "itakura_saito_frames"),
+    "measures.llr": ("llr", "llr_frames"),
+    "measures.pesq": ("pesq",),
+    "measures.segsnr": ("segsnr", "segsnr_frames"),
+    "measures.snr": ("si_sdr", "snr"),
+    "measures.stoi": ("stoi",),
+    "measures.table": ("MEASURES", "grade"),
+    "measures.wss": ("wss", "wss_frames"),
+    "scoring": ("Scores", "score"),
+    "stream.monitor": ("Monitor",),
+    "stream.settings": ("MonitorSettings",),
+    "stream.status": (
+        "BlockRejected",
+        "DelayChanged",
+        "Event",
+        "Impairment",
+        "ImpairmentChanged",
+        "State",
+        "StateChanged",
+        "Status",
+        "WindowScored",
+        "WindowSkipped",
+    ),
+    "tap": ("Tap",),
+    "wire": ("Block", "Role"),
 }
-__all__ = list(_HOMES)
+_HOMES = {name: module for module, names in _NAMES.items() for name in names}
 
 if not TYPE_CHECKING:
+    __all__ = list(_HOMES)
 
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:

@@ -17,5 +17,9 @@ class NoSpeechError(ScoringError):
     """The reference has no speech, or too little."""
 
 
+class UnalignedError(ScoringError):
+    """The two sides are not the same speech within the greatest delay."""
+
+
 class ConfigError(SqmonError, ValueError):
     """A setting is wrong."""

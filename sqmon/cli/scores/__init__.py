@@ -1,0 +1,1 @@
+"""The parts of `sqmon score`: pairing files, scoring them, and reporting."""

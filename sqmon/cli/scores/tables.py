@@ -1,0 +1,152 @@
+"""Reports for people, as plain text."""
+
+import shutil
+import sys
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import takewhile
+from pathlib import Path
+
+from sqmon.cli.scores.formats import is_opinion
+from sqmon.cli.scores.rows import Row, keys_in, summarise
+from sqmon.measures.table import SCORES, grade
+
+Grid = list[list[str]]
+_GAP = "  "
+
+
+def to_table(rows: Sequence[Row]) -> str:
+    """One pair or a clip reads down the page; several pairs get a line each, and a summary."""
+    if len(rows) == 1 or all(row.clip for row in rows):
+        parts = [_details(row) for row in rows if row.scores]
+    else:
+        parts = [_overview(rows)]
+    parts += [_timeline(row, named=len(rows) > 1) for row in rows if row.timeline]
+    return "\n".join(parts)
+
+
+def summary_table(rows: Sequence[Row]) -> str:
+    keys = keys_in(row.scores for row in rows)
+    lines = [[name, *_cells(scores, keys)] for name, scores in summarise(rows).items()]
+    return _across([["", *keys], *lines]) if keys else ""
+
+
+def messages(rows: Sequence[Row]) -> str:
+    """Return the notes, missed thresholds and errors, and for several rows a count of them."""
+    lines = []
+    for row in rows:
+        name = f"{row.processed}: " if len(rows) > 1 else ""
+        lines += [f"Note: {name}{note}." for note in row.notes]
+        lines += [f"Missed: {row.processed}: {miss}." for miss in row.missed]
+        lines += [f"Error: {row.error}"] if row.error else []
+    if len(rows) > 1:
+        failed, missed = sum(bool(row.error) for row in rows), sum(bool(row.missed) for row in rows)
+        tally = f"Scored {len(rows) - failed} of {len(rows)}"
+        lines.append(f"{tally}; {missed} missed a threshold." if missed else f"{tally}.")
+    return "".join(printable(line) + "\n" for line in lines)
+
+
+def printable(text: object) -> str:
+    """Escape what a terminal would obey, or could not show."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
+
+
+def _details(row: Row) -> str:
+    facts: dict[str, object] = {"reference": row.reference, "processed": row.processed}
+    columns = {"score": row.scores}
+    if clip := row.clip:
+        facts["stream"] = clip.stream
+        facts["incident"] = ", ".join([clip.cause, *clip.impairments])
+        facts["time"] = clip.time.isoformat(" ", "seconds")
+        columns |= {"recorded": dict(clip.scores)}
+        columns |= {"baseline": dict(clip.baseline)} if clip.baseline else {}
+    if row.delay_seconds is not None:
+        facts["delay"] = f"{_milliseconds(row.delay_seconds)} ms"
+    grid = [["measure", *columns]]
+    for key in row.scores:
+        unit = {"pesq": f"MOS, {row.pesq_mode}"}.get(key, SCORES[key].unit)
+        cells = [_cell(scores, key) for scores in columns.values()]
+        grid.append([f"{key} ({unit})" if unit else key, *cells])
+    heading = "".join(f"{name:9}  {printable(fact)}\n" for name, fact in facts.items() if fact)
+    return f"{heading}\n{_lay_out(grid)}"
+
+
+def _overview(rows: Sequence[Row]) -> str:
+    keys = keys_in(row.scores for row in rows)
+    names = _short_names(row.processed or row.reference for row in rows)
+    if all(row.scores.keys() == {"sdr", "sir", "sar"} for row in rows):
+        sources = _short_names(row.reference for row in rows)
+        names = [f"{name} for {source}" for name, source in zip(names, sources, strict=True)]
+    grid = [["processed", "delay_ms", *keys]]
+    for name, row in zip(names, rows, strict=True):
+        delay = "error" if row.error else _milliseconds(row.delay_seconds)
+        grid.append([name, delay, *_cells(row.scores, keys)])
+    if keys:
+        grid.append([""] * len(grid[0]))
+        grid += [[name, "", *_cells(scores, keys)] for name, scores in summarise(rows).items()]
+    return _across(grid)
+
+
+def _timeline(row: Row, named: bool) -> str:
+    windows = row.timeline or []
+    keys = keys_in(window.scores for window in windows)
+    grid = [["window end", *keys]]
+    for window in windows:
+        end = f"{window.end_seconds:.2f} s {window.fault or ''}"
+        grid.append([end.strip(), *_cells(window.scores, keys)])
+    return (f"{printable(row.processed)}\n" if named else "") + _across(grid)
+
+
+def _short_names(paths: Iterable[Path | None]) -> list[str]:
+    """Leave out the folder that all the paths share."""
+    parts = [path.parts if path else () for path in paths]
+    levels = zip(*(each[:-1] for each in parts), strict=False)
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
+    return [printable(Path(*each[shared:])) for each in parts]
+
+
+def _milliseconds(seconds: float | None) -> str:
+    return "-" if seconds is None else f"{1000 * seconds:z.1f}"
+
+
+def _cells(scores: Mapping[str, float], keys: Sequence[str]) -> list[str]:
+    return [_cell(scores, key) for key in keys]
+
+
+def _cell(scores: Mapping[str, float], key: str) -> str:
+    if (value := scores.get(key)) is None:
+        return "-"
+    number = f"{value:z.2f}" if SCORES[key].unit else f"{value:z.3f}"
+    return f"{grade(value)} {number}" if is_opinion(key) else number
+
+
+def _across(grid: Grid) -> str:
+    """Lay out a wide grid in as many parts as a terminal needs, each with the first column."""
+    room = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+    widths = _column_widths(grid)
+    parts: list[list[int]] = [[0]]
+    for column in range(1, len(widths)):
+        used = sum(widths[index] + len(_GAP) for index in parts[-1])
+        if used + widths[column] > room and len(parts[-1]) > 1:
+            parts.append([0])
+        parts[-1].append(column)
+    return "\n".join(_lay_out([[line[index] for index in part] for line in grid]) for part in parts)
+
+
+def _lay_out(grid: Grid) -> str:
+    """Set the first column to the left and the others to the right."""
+    first, *others = _column_widths(grid)
+    lines = (
+        _GAP.join([name + " " * (first - _width(name)), *map(str.rjust, cells, others)])
+        for name, *cells in grid
+    )
+    return "".join(line.rstrip() + "\n" for line in lines)
+
+
+def _column_widths(grid: Grid) -> list[int]:
+    return [max(map(_width, column)) for column in zip(*grid, strict=True)]
+
+
+def _width(text: str) -> int:
+    marks = sum(unicodedata.combining(char) > 0 for char in text)
+    return len(text) - marks + sum(unicodedata.east_asian_width(char) in "WF" for char in text)

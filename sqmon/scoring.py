@@ -1,0 +1,279 @@
+"""Score whole signals: align them, bring them to the analysis rate and run the measures."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sqmon.dsp.activity import SpeechGate
+from sqmon.dsp.arrays import BoolArray
+from sqmon.dsp.cells import CELLS_PER_SECOND
+from sqmon.dsp.resample import resample
+from sqmon.errors import NoSpeechError, ScoringError, TooShortError, UnalignedError
+from sqmon.measures import table
+from sqmon.measures.checks import Signal, check_pair, check_rate, check_signal
+from sqmon.measures.excerpt import Excerpt
+from sqmon.measures.snr import si_sdr
+from sqmon.measures.table import Needs, PesqMode
+from sqmon.stream.pairing import TICK
+from sqmon.stream.settings import MonitorSettings, Pauses
+from sqmon.stream.status import MEANINGS, State
+from sqmon.stream.track import Track
+from sqmon.stream.whole import align_whole, shorten_pauses
+
+# Seconds. PESQ is made for a sentence or two, so past LONGEST_WHOLE it is pooled over windows.
+LONGEST_WHOLE = 60
+POOLING_WINDOW = 10
+POOLED_KEYS = frozenset({"pesq", "csig", "cbak", "covl", "pesq_improvement"})
+LEAST_WINDOW_SPEECH = 1.0
+LONGEST_FORGIVEN_SHORTFALL = 0.5
+LEAST_TO_ALIGN = 0.25
+# Unrelated or shifted speech stays well below this SI-SDR, a correlation of 0.125.
+LEAST_LIKENESS_DB = -18
+
+
+@dataclass(eq=False, repr=False)
+class Scores(dict[str, float]):
+    """The value of each measure by its key, and how the values came about."""
+
+    analysis_rate: int
+    pesq_mode: PesqMode
+    delay_seconds: float | None = None  # positive when the output is later; None if not measured
+    delay_steps: Sequence[tuple[float, float]] = ()  # when the delay changed, and to what
+    muted: bool = False
+    improvements: dict[str, float] = field(default_factory=dict)  # on `input`
+    notes: list[str] = field(default_factory=list)
+
+
+class _Audio(NamedTuple):
+    """Signals of one length, on one time axis."""
+
+    reference: Signal
+    processed: Signal
+    input: Signal | None = None
+    speaking: BoolArray | None = None  # by cell
+
+    def excerpt(self, keys: Iterable[str], how: Scores) -> Excerpt:
+        return Excerpt(
+            self.reference,
+            self.processed,
+            how.analysis_rate,
+            keys=tuple(keys),
+            input=self.input,
+            speaking=self.speaking,
+            pesq_mode=how.pesq_mode,
+        )
+
+    def part(self, start: int, stop: int) -> "_Audio":
+        noisy = None if self.input is None else self.input[start:stop]
+        return _Audio(self.reference[start:stop], self.processed[start:stop], noisy)
+
+
+def score(
+    reference: ArrayLike | None,
+    processed: ArrayLike,
+    sample_rate: int,
+    *,
+    measures: str | Iterable[str] = "all",
+    input: ArrayLike | None = None,
+    align: bool = True,
+    max_delay: float = 1.0,
+    pauses: Pauses = "keep",
+    analysis_rate: int | None = None,
+    pesq_mode: PesqMode | None = None,
+    workers: int = 1,
+) -> Scores:
+    """Score `processed` against `reference`, as `sqmon score` does, and return a dict by key.
+
+    Delay of up to `max_delay` seconds, drift and polarity are removed, and the audio is analysed at
+    8 kHz if `sample_rate` is below 16 kHz, otherwise at 16 kHz. With `align=False` the values at
+    those two rates are the published ones. `pauses="skip"` scores only talk.
+
+    `measures="all"` is every measure that the arguments allow, except DNSMOS: `input`, what an
+    enhancer was given, adds `sir` and `sar`. `measures="dnsmos"` needs no reference: pass None.
+
+    An output that is muted, or ends more than 0.5 s early, is scored as silence there. Past 60 s,
+    PESQ and the composites are means over windows, which `workers` threads share. What cannot be
+    scored raises a `ScoringError`, which is a `ValueError`.
+    """
+    keys = choose_keys(measures, reference=reference is not None, input=input is not None)
+    # The live settings hold the rules for these arguments.
+    MonitorSettings(
+        max_delay=max_delay, pauses=pauses, analysis_rate=analysis_rate, pesq_mode=pesq_mode
+    )
+    given_rate = check_rate(sample_rate)
+    rate = analysis_rate or table.analysis_rate_for(given_rate)
+    scores = Scores(rate, pesq_mode or table.default_pesq_mode(rate))
+    if reference is None:
+        output = resample(check_signal(processed, "processed"), given_rate, rate)
+        excerpt = _Audio(output, output).excerpt(keys, scores)
+        scores.update({key: excerpt.score(key) for key in keys})
+        return scores
+
+    clean, output, _ = check_pair(reference, processed, given_rate, cut=False)
+    clean, output = resample(clean, given_rate, rate), resample(output, given_rate, rate)
+    noisy = None if input is None else resample(check_signal(input, "input"), given_rate, rate)
+    reach = max_delay if align else 0
+    audio = _line_up(clean, output, noisy, reach, scores)
+    if pauses == "skip":
+        audio = _without_pauses(audio, rate)
+    gains = [key for key in table.IMPROVEMENTS if noisy is not None and _base_key(key) in keys]
+    values = _measure(audio, [*keys, *gains], scores, workers)
+    if "pesq" in keys and not reach and pauses == "keep" and _was_cut(audio, clean, output, rate):
+        from sqmon.measures.pesq import pesq
+
+        values["pesq"] = pesq(clean, output, rate, scores.pesq_mode)
+    scores.update({key: values[key] for key in keys})
+    scores.improvements = {key: values[key] for key in gains}
+    return scores
+
+
+def choose_keys(measures: str | Iterable[str], *, reference: bool, input: bool) -> tuple[str, ...]:
+    """Return the keys to score. Only `all` may name measures that a missing signal rules out."""
+    names = measures.split(",") if isinstance(measures, str) else list(measures)
+    met = {Needs.NOTHING: True, Needs.REFERENCE: reference, Needs.INPUT: reference and input}
+    keys: set[str] = set()
+    for name in [name for name in names if name.strip()] or [""]:
+        named = table.parse_keys(name)
+        allowed = [key for key in named if met[table.MEASURES[key].needs]]
+        if not allowed:
+            needs = "the input that the enhancer was given" if reference else "a reference"
+            raise ScoringError(f'"{name.strip()}" needs {needs}. Only "dnsmos" needs neither.')
+        keys.update(allowed)
+    return table.parse_keys(keys)
+
+
+def _base_key(improvement: str) -> str:
+    return improvement.removesuffix("_improvement")
+
+
+def _line_up(
+    reference: Signal, processed: Signal, noisy: Signal | None, max_delay: float, scores: Scores
+) -> _Audio:
+    """Put the signals on the reference's time axis, and keep the span that is to be scored."""
+    rate, length = scores.analysis_rate, len(reference)
+    start, stop = 0, min(length, len(processed))
+    if max_delay and stop >= LEAST_TO_ALIGN * rate:
+        reference = reference.astype(np.float32, copy=False)
+        processed, start, stop = _align_output(reference, processed, max_delay, scores)
+        if noisy is not None:
+            noisy = noisy.astype(np.float32, copy=False)
+            noisy = align_whole(reference, noisy, rate, max_delay).processed
+    if start > LONGEST_FORGIVEN_SHORTFALL * rate:
+        scores.notes.append(f"the output lacks the first {start / rate:.1f} s, which is left out")
+    if length - stop > LONGEST_FORGIVEN_SHORTFALL * rate:
+        if stop < LEAST_TO_ALIGN * rate:
+            raise TooShortError(
+                f"the output is too short: it has {stop} samples, but needs at least "
+                f"{LEAST_TO_ALIGN * rate:.0f} ({LEAST_TO_ALIGN:g} s)."
+            )
+        missing = (length - stop) / rate
+        scores.notes.append(f"the output ends {missing:.1f} s early, and counts as dead from there")
+        stop = length
+    if noisy is not None:
+        noisy = _padded(noisy, stop)
+    return _Audio(reference, _padded(processed, stop), noisy).part(start, stop)
+
+
+def _align_output(
+    reference: Signal, processed: Signal, max_delay: float, scores: Scores
+) -> tuple[Signal, int, int]:
+    """Return the aligned output and the span that it covers, and record the delay."""
+    rate = scores.analysis_rate
+    aligned = align_whole(reference, processed.astype(np.float32, copy=False), rate, max_delay)
+    scores.delay_seconds, scores.delay_steps = aligned.delay_seconds, tuple(aligned.steps)
+    if aligned.state is State.MUTED:
+        scores.muted = True
+        scores.notes.append(f"muted: {MEANINGS[State.MUTED]}")
+        return np.zeros_like(reference), 0, len(reference)
+    if aligned.state is State.UNALIGNED:
+        # Audio that is too short, steady or noisy to show a delay may still be in step.
+        if si_sdr(reference, processed, rate) < LEAST_LIKENESS_DB:
+            raise UnalignedError(
+                f"unaligned: the two sides are not the same speech within {max_delay:g} s. Check "
+                "the pairing, raise the greatest delay, or turn alignment off."
+            )
+        scores.notes.append("no delay could be measured, but the two sides are in step")
+    if aligned.steps:
+        (when, delay), more = aligned.steps[0], len(aligned.steps) - 1
+        scores.notes.append(
+            f"the delay steps to {1000 * delay:.1f} ms at {when:.1f} s"
+            + (f", and {more} more times" if more else "")
+        )
+    return aligned.processed, aligned.start, aligned.stop
+
+
+def _padded(signal: Signal, length: int) -> Signal:
+    return np.pad(signal, (0, length - len(signal))) if len(signal) < length else signal
+
+
+def _without_pauses(audio: _Audio, rate: int) -> _Audio:
+    signals = [signal.astype(np.float32, copy=False) for signal in audio[:3] if signal is not None]
+    (reference, processed, *noisy), speaking = shorten_pauses(signals, rate)
+    if not speaking.any():
+        raise NoSpeechError("the reference has no speech, so nothing is left without its pauses.")
+    return _Audio(reference, processed, noisy[0] if noisy else None, speaking)
+
+
+def _was_cut(audio: _Audio, reference: Signal, processed: Signal, rate: int) -> bool:
+    """Tell whether cutting to one length hid audio from PESQ, which is defined on unequal ones."""
+    shorter, longer = sorted((len(reference), len(processed)))
+    return len(audio.reference) == shorter < longer <= LONGEST_WHOLE * rate
+
+
+def _measure(audio: _Audio, keys: list[str], scores: Scores, workers: int) -> dict[str, float]:
+    def measure(part: _Audio, keys: list[str]) -> dict[str, float]:
+        excerpt = part.excerpt(keys, scores)
+        return {key: excerpt.score(key) for key in keys}
+
+    def measure_window(window: _Audio) -> tuple[float, Mapping[str, float]]:
+        speech = _speech_seconds(window.reference, rate)
+        try:
+            return speech, measure(window, pooled) if speech >= LEAST_WINDOW_SPEECH else {}
+        except NoSpeechError:
+            return speech, {}
+
+    rate = scores.analysis_rate
+    pooled = [key for key in keys if key in POOLED_KEYS]
+    if not pooled or len(audio.reference) <= LONGEST_WHOLE * rate:
+        return measure(audio, keys)
+    pool = ThreadPoolExecutor(workers)
+    try:
+        whole = pool.submit(measure, audio, [key for key in keys if key not in pooled])
+        windows = [each for each in pool.map(measure_window, _windows(audio, rate)) if each[1]]
+        values = whole.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+    if not windows:
+        raise NoSpeechError("the reference has too little speech for PESQ.")
+    weights = [speech for speech, _ in windows]
+    for key in pooled:
+        values[key] = float(np.average([each[key] for _, each in windows], weights=weights))
+    scores.notes.append(
+        f"{', '.join(pooled)}: pooled over {len(windows)} windows of about {POOLING_WINDOW} s, "
+        "weighted by their speech"
+    )
+    return values
+
+
+def _windows(audio: _Audio, rate: int) -> list[_Audio]:
+    cell, length = rate // CELLS_PER_SECOND, len(audio.reference)
+    count = round(length / (POOLING_WINDOW * rate))
+    edges = np.linspace(0, math.ceil(length / cell), count + 1).round().astype(int)
+    return [
+        audio.part(first * cell, last * cell)._replace(
+            speaking=None if audio.speaking is None else audio.speaking[first:last]
+        )
+        for first, last in pairwise(edges)
+    ]
+
+
+def _speech_seconds(reference: Signal, rate: int) -> float:
+    cells, gate = Track.of(reference.astype(np.float32, copy=False), rate).cells, SpeechGate()
+    ticks = (cells.read(start, min(start + TICK, cells.end)) for start in range(0, cells.end, TICK))
+    return sum(map(gate.mark, ticks)) / CELLS_PER_SECOND
