@@ -1,0 +1,87 @@
+"""Audio summed up in cells of 5 ms, on which the gate, the delay search and diagnosis work."""
+
+import math
+from functools import cache
+
+import numpy as np
+
+from sqmon.dsp.arrays import Float32Array, FloatArray
+from sqmon.dsp.jit import REORDER, kernel
+
+CELLS_PER_SECOND = 200
+
+# A cell is a row of these columns. A row of zeros is audio that never came.
+PRESENT = 0  # 1, or 0 where samples were lost
+POWER = 1  # mean square about the cell's mean, so that a stuck output reads as silence
+MEAN = 2
+WIDE = 3  # power above 300 Hz, which leaves out hum and rumble
+CORE = 4  # power from 300 to 2500 Hz, which every speech channel passes
+PEAK = 5
+FLAT = 6  # samples within FLAT_TOLERANCE of the peak
+VOICE = 7  # set by the gate: 0, SPEAKING or STRONG
+LEVEL = 8  # set by the gate: the recent POWER of speech
+COLUMNS = 9
+
+SPEAKING, STRONG = 1, 2
+FLAT_TOLERANCE = 0.03  # resampling puts ripple on a clipped peak
+
+
+def cells_in(seconds: float) -> int:
+    return round(seconds * CELLS_PER_SECOND)
+
+
+@cache
+def band_filters(rate: int) -> FloatArray:
+    """Return second-order Butterworth high-pass and low-pass sections as [b0, b1, a1, a2]."""
+    sections = []
+    for corner, sign in ((300, -1), (2500, 1)):
+        angle = 2 * math.pi * corner / rate
+        cosine, damping = math.cos(angle), math.sin(angle) / math.sqrt(2)
+        b0 = (1 - sign * cosine) / 2
+        sections.append(np.array([b0, 2 * sign * b0, -2 * cosine, 1 - damping]) / (1 + damping))
+    return np.array(sections)
+
+
+# Kernels that take a few microseconds keep the GIL: handing it over would cost more.
+@kernel(nogil=False, fastmath={"contract"})
+def measure_cells(
+    samples: Float32Array, filters: FloatArray, memory: FloatArray, cells: Float32Array
+) -> None:
+    """Fill a row of `cells` for each cell of `samples`. `memory` carries the filters' state."""
+    size = len(samples) // len(cells)
+    hb0, hb1, ha1, ha2 = filters[0, 0], filters[0, 1], filters[0, 2], filters[0, 3]
+    lb0, lb1, la1, la2 = filters[1, 0], filters[1, 1], filters[1, 2], filters[1, 3]
+    h1, h2, l1, l2 = memory[0], memory[1], memory[2], memory[3]
+    for index in range(len(cells)):
+        cell = samples[index * size : (index + 1) * size]
+        wide = core = 0.0
+        peak = np.float32(0)
+        for n in range(size):
+            peak = max(peak, abs(cell[n]))
+            x = cell[n] + 1e-30  # keeps silence from decaying into denormals
+            high = hb0 * x + h1
+            h1 = (hb1 * x + h2) - ha1 * high
+            h2 = hb0 * x - ha2 * high
+            low = lb0 * high + l1
+            l1 = (lb1 * high + l2) - la1 * low
+            l2 = lb0 * high - la2 * low
+            wide += high * high
+            core += low * low
+        row = cells[index]
+        row[PRESENT], row[WIDE], row[CORE], row[PEAK] = 1, wide / size, core / size, peak
+        row[MEAN], row[POWER], row[FLAT] = _moments(cell, peak * np.float32(1 - FLAT_TOLERANCE))
+        row[VOICE] = row[LEVEL] = 0
+    memory[0], memory[1], memory[2], memory[3] = h1, h2, l1, l2
+
+
+@kernel(fastmath=REORDER)
+def _moments(cell: Float32Array, flat_from: float) -> tuple[float, float, float]:
+    total = squares = 0.0
+    flat = 0
+    for n in range(len(cell)):
+        value = np.float64(cell[n])
+        total += value
+        squares += value * value
+        flat += abs(cell[n]) > flat_from
+    mean = total / len(cell)
+    return mean, max(squares / len(cell) - mean * mean, 0.0), float(flat)

@@ -1,0 +1,172 @@
+"""Measuring the lag between two signals. Whether to trust a result is the caller's business."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import scipy.fft
+
+from sqmon.dsp.arrays import BoolArray, Float32Array, FloatArray
+from sqmon.dsp.cells import CORE, PRESENT, VOICE
+from sqmon.dsp.jit import REORDER, kernel
+
+NEAR_LAGS = 3  # `match_waveform` looks this many samples to each side
+MATCH_MARGIN = 4  # samples that it needs before and after the cells
+SMOOTH_CELLS = 4  # an envelope's first values need this many cells before them
+_PHAT_BAND_HZ = (150, 3600)
+
+
+class Peak(NamedTuple):
+    index: int
+    polarity: int
+    clarity: float  # its height over that of the best rival
+
+
+def find_waveform(reference: Float32Array, other: Float32Array, rate: int, lags: int) -> Peak:
+    """Find at which of its first `lags` positions `other` holds `reference`, by GCC-PHAT.
+
+    Reference: Knapp and Carter, IEEE Trans. ASSP 24(4), 1976.
+    """
+    size = scipy.fft.next_fast_len(len(reference) + lags, real=True)
+    pair = np.zeros((2, size), np.float32)
+    fade = np.linspace(0, 1, rate // 100, dtype=np.float32)
+    for row, signal in zip(pair, (reference, other[:size]), strict=True):
+        row[: len(signal)] = signal
+        # Whitening would turn the two cut edges into a perfect match.
+        row[: len(fade)] *= fade
+        row[len(signal) - len(fade) : len(signal)] *= fade[::-1]
+    spectra = scipy.fft.rfft(pair)
+    low, high = (hertz * size // rate for hertz in _PHAT_BAND_HZ)
+    cross = spectra[1, low:high] * spectra[0, low:high].conj()
+    whitened = np.zeros_like(spectra[0])
+    whitened[low:high] = cross / (np.abs(cross) + np.float32(1e-30))
+    correlation = scipy.fft.irfft(whitened, size)[:lags]
+    heights = np.abs(correlation)
+    index = int(heights.argmax())
+    height = float(heights[index])
+    own_lobes = rate // 500
+    heights[max(index - own_lobes, 0) : index + own_lobes + 1] = 0
+    # Among few lags the best rival is low by luck: chance reaches four standard deviations.
+    rival = max(float(heights.max()), 4 * math.sqrt(2 * (high - low)) / size)
+    return Peak(index, 1 if correlation[index] > 0 else -1, height / rival)
+
+
+@kernel(nogil=False, fastmath=REORDER)
+def match_waveform(
+    reference: Float32Array, other: Float32Array, cells: Float32Array, other_cells: Float32Array
+) -> tuple[float, float, float]:
+    """Compare two nearly aligned signals over the cells that hold speech and were not lost.
+
+    Both have MATCH_MARGIN more samples at each end than the cells cover. Return the coherence,
+    the lag that remains in samples, and the position at which that was measured.
+    """
+    length = len(reference) - 2 * MATCH_MARGIN
+    size = length // len(cells)
+    # A central difference whitens speech, so that the peak is sharp and low-frequency phase
+    # shifts in a codec count for little.
+    x = np.empty(len(reference) - 2, np.float32)
+    y = np.empty(len(x), np.float32)
+    for n in range(len(x)):
+        x[n] = reference[n + 2] - reference[n]
+        y[n] = other[n + 2] - other[n]
+    derivative = np.empty(size, np.float32)
+    products = np.zeros(2 * NEAR_LAGS + 1)
+    gradients = np.zeros(2 * NEAR_LAGS + 1)
+    x_energy = y_energy = own_gradient = curvature = moment = 0.0
+    for index in range(len(cells)):
+        if not (cells[index, VOICE] and other_cells[index, PRESENT]):
+            continue
+        around = x[index * size :]
+        for n in range(size):
+            derivative[n] = (
+                np.float32(3 / 4) * (around[n + 4] - around[n + 2])
+                - np.float32(3 / 20) * (around[n + 5] - around[n + 1])
+                + np.float32(1 / 60) * (around[n + 6] - around[n])
+            )
+        cell = around[NEAR_LAGS : NEAR_LAGS + size]
+        for lag in range(2 * NEAR_LAGS + 1):
+            shifted = y[index * size + lag :]
+            products[lag] += _dot(cell, shifted)
+            gradients[lag] += _dot(derivative, shifted)
+        facing = y[index * size + NEAR_LAGS :][:size]
+        x_energy += _dot(cell, cell)
+        y_energy += _dot(facing, facing)
+        own_gradient += _dot(derivative, cell)
+        weight = _dot(derivative, derivative)
+        curvature += weight
+        moment += weight * (index + 0.5) * size
+    best = 0
+    for lag in range(len(products)):
+        if products[lag] > products[best]:
+            best = lag
+    if not (products[best] > 0 and curvature > 0 and y_energy > 0):
+        return 0.0, 0.0, 0.0
+    # One Gauss-Newton step on other = gain * reference(n - fraction).
+    gain = products[best] / x_energy
+    fraction = (own_gradient - gradients[best] / gain) / curvature
+    coherence = min(products[best] / math.sqrt(x_energy * y_energy), 1.0)
+    return coherence, best - NEAR_LAGS + min(max(fraction, -0.6), 0.6), moment / curvature
+
+
+@kernel(fastmath=REORDER, inline="never")
+def _dot(first: Float32Array, second: Float32Array) -> float:
+    total = np.float32(0)
+    for n in range(len(first)):
+        total += first[n] * second[n]
+    return float(total)
+
+
+@kernel(nogil=False, fastmath=REORDER)
+def match_envelopes(
+    cells: Float32Array, chosen: BoolArray, other_cells: Float32Array
+) -> tuple[FloatArray, FloatArray]:
+    """Correlate the envelope of the chosen cells with `other_cells`, at each lag that fits.
+
+    Both start SMOOTH_CELLS early. Return Pearson's correlation, and how many cells went into it.
+    """
+    x, x_present = _envelope(cells)
+    y, y_present = _envelope(other_cells)
+    lags = len(y) - len(x) + 1
+    sums = np.zeros((6, lags))
+    count, sum_x, sum_xx, sum_y, sum_yy, sum_xy = (
+        sums[0],
+        sums[1],
+        sums[2],
+        sums[3],
+        sums[4],
+        sums[5],
+    )
+    for index in range(len(x)):
+        if chosen[index] and x_present[index]:
+            value, facing, present = x[index], y[index:], y_present[index:]
+            for lag in range(lags):
+                count[lag] += present[lag]
+                sum_x[lag] += present[lag] * value
+                sum_xx[lag] += present[lag] * value * value
+            for lag in range(lags):
+                sum_y[lag] += facing[lag]
+                sum_yy[lag] += facing[lag] * facing[lag]
+                sum_xy[lag] += facing[lag] * value
+    correlation = np.zeros(lags)
+    for lag in range(lags):
+        x_spread = count[lag] * sum_xx[lag] - sum_x[lag] ** 2
+        y_spread = count[lag] * sum_yy[lag] - sum_y[lag] ** 2
+        if x_spread > 1e-6 * sum_x[lag] ** 2 and y_spread > 1e-6 * sum_y[lag] ** 2:
+            covariance = count[lag] * sum_xy[lag] - sum_x[lag] * sum_y[lag]
+            correlation[lag] = covariance / math.sqrt(x_spread * y_spread)
+    return correlation, count
+
+
+@kernel
+def _envelope(cells: Float32Array) -> tuple[FloatArray, FloatArray]:
+    """The root of the amplitude over 20 ms, so that soft syllables count too; 0 where lost."""
+    values = np.zeros(len(cells) - SMOOTH_CELLS)
+    present = np.zeros(len(values))
+    for index in range(len(values)):
+        if cells[index + SMOOTH_CELLS, PRESENT]:
+            power = count = 0.0
+            for row in range(index + 1, index + 1 + SMOOTH_CELLS):
+                power += cells[row, CORE] * cells[row, PRESENT]
+                count += cells[row, PRESENT]
+            values[index], present[index] = math.sqrt(math.sqrt(power / count)), 1.0
+    return values, present

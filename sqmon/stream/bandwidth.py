@@ -1,0 +1,72 @@
+"""How high each role's speech reaches, from its recent long-term spectrum."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import scipy.fft
+from numpy.typing import NDArray
+
+from sqmon.dsp.arrays import Float32Array, FloatArray
+from sqmon.dsp.jit import REORDER, kernel
+
+BIN_HERTZ = 125
+FRAMES = 48  # from each update, which is plenty for a long-term spectrum
+MEMORY = 0.75  # of the old spectrum that each update keeps
+RANGE = 10**-5.5  # below the strongest bin, where content ends
+LOSS = 10**-1.5  # against the source, where a path's band ends
+_CORE_BINS = (375 // BIN_HERTZ, 2000 // BIN_HERTZ)
+
+
+class BandwidthMeter:
+    def __init__(self, rate: int) -> None:
+        size = rate // BIN_HERTZ
+        self._window = np.blackman(size).astype(np.float32)
+        self._spectra = np.zeros((3, size // 2 + 1))
+
+    def observe(self, rows: Sequence[Float32Array]) -> None:
+        size, length = len(self._window), min(map(len, rows))
+        if length < size:
+            return
+        frames = np.empty((len(rows), FRAMES, size), np.float32)
+        for row, out in zip(rows, frames, strict=True):
+            _spread_frames(row[-length:], self._window, out)
+        _accumulate(scipy.fft.rfft(frames), self._spectra)
+
+    def hertz(self, row: int, source: int | None = None) -> float | None:
+        """With `source`, what lies far below that row's spectrum does not count as content."""
+        top = _top_bin(self._spectra[row], self._spectra[row if source is None else source])
+        return None if top < 0 else float(top * BIN_HERTZ)
+
+
+@kernel(nogil=False)
+def _spread_frames(samples: Float32Array, window: Float32Array, frames: Float32Array) -> None:
+    for index in range(len(frames)):
+        frame = samples[index * (len(samples) - len(window)) // len(frames) :]
+        for n in range(len(window)):
+            frames[index, n] = frame[n] * window[n]
+
+
+@kernel(nogil=False, fastmath=REORDER)
+def _accumulate(transforms: NDArray[np.complex64], spectra: FloatArray) -> None:
+    for row in range(len(spectra)):
+        for k in range(spectra.shape[1]):
+            spectra[row, k] *= MEMORY if row < len(transforms) else 0
+    for row in range(len(transforms)):
+        for frame in transforms[row]:
+            for k in range(len(frame)):
+                spectra[row, k] += frame[k].real ** 2 + frame[k].imag ** 2
+
+
+@kernel(nogil=False)
+def _top_bin(spectrum: FloatArray, source: FloatArray) -> int:
+    """Return the highest bin with content, or -1 for silence."""
+    strongest = core = source_core = 0.0
+    for k in range(_CORE_BINS[0], len(spectrum)):
+        strongest = max(strongest, spectrum[k])
+        if k < _CORE_BINS[1]:
+            core += spectrum[k]
+            source_core += source[k]
+    for k in range(len(spectrum) - 1, 0, -1):
+        if spectrum[k] > strongest * RANGE and spectrum[k] * source_core >= source[k] * core * LOSS:
+            return k
+    return -1

@@ -1,0 +1,82 @@
+"""Scores and diagnoses the aligned audio of one stream, across restarts of its senders."""
+
+from collections.abc import Iterator
+
+from sqmon.dsp.cells import cells_in
+from sqmon.stream.diagnosis import Diagnosis
+from sqmon.stream.pairing import Stretch
+from sqmon.stream.settings import MonitorSettings
+from sqmon.stream.status import Event, Impairment, State, WindowScored
+from sqmon.stream.windows import Windows
+from sqmon.wire import Role
+
+HOLD_THROUGH_PAUSE = cells_in(30)
+SILENT_START = cells_in(1)
+GAIN_LIMITS = (0.01, 100.0)
+
+
+class Call:
+    def __init__(
+        self, settings: MonitorSettings, rate: int, lead: Role, impairments: dict[Impairment, bool]
+    ) -> None:
+        self.windows = Windows(settings, rate, lead)
+        self.diagnosis = Diagnosis(rate, lead, impairments)
+        self.fault: State | None = None
+        self.speech_cells = self.dropout_cells = 0
+        self._settings = settings
+        self._pause = 0
+        self._scored = False
+
+    @property
+    def state(self) -> State:
+        if self._pause >= (HOLD_THROUGH_PAUSE if self.speech_cells else SILENT_START):
+            return State.NO_SPEECH
+        return self.fault or (State.SCORING if self._scored else State.WARMING_UP)
+
+    def forget_scores(self) -> None:
+        self.windows.scores = {}
+        self._scored = False
+
+    def add(self, stretch: Stretch, step_stretch: float) -> Iterator[Event]:
+        self.speech_cells += stretch.speech
+        self._pause = 0 if stretch.speech else self._pause + stretch.cells.shape[1]
+        if stretch.fault is not self.fault:
+            self._change_fault(stretch.fault)
+        dropouts = self.diagnosis.observe(stretch)
+        self.dropout_cells += dropouts if self.fault in (None, State.MUTED) else 0
+        if self._settings.remove_gain and not stretch.dead:
+            stretch.audio[1] /= min(max(self.diagnosis.gain(), GAIN_LIMITS[0]), GAIN_LIMITS[1])
+        yield from stretch.delay_changes
+        yield from self._noting(self.windows.add(stretch, step_stretch))
+        if self._pause >= HOLD_THROUGH_PAUSE:
+            self.forget_scores()
+        elif self.fault and not self._scored:
+            self._scored = True
+            yield self.windows.fail(stretch.start_seconds, self.fault)
+        if self.diagnosis.review_due:
+            yield from self._review()
+
+    def finish(self) -> Iterator[Event]:
+        yield from self._noting(self.windows.finish(self.fault))
+        yield from self._review()
+
+    def _noting(self, events: Iterator[Event]) -> Iterator[Event]:
+        for event in events:
+            if isinstance(event, WindowScored):
+                self._scored = True
+                self.diagnosis.observe_talk(self.windows.newest(1.0))
+            yield event
+
+    def _review(self) -> Iterator[Event]:
+        return self.diagnosis.review(same_speech=self.fault in (None, State.MUTED))
+
+    def _change_fault(self, fault: State | None) -> None:
+        windows = self.windows
+        if self.fault in (State.NO_OUTPUT, State.UNALIGNED) and not fault:
+            # What was not the path's output must not be scored as if it were.
+            self.windows = Windows(self._settings, windows.rate, windows.lead)
+        self.diagnosis = Diagnosis(windows.rate, windows.lead, self.diagnosis.impairments)
+        self._scored = False
+        if not fault:
+            self.forget_scores()
+        self.fault = fault

@@ -1,0 +1,162 @@
+"""Aligns, scores and diagnoses one stream."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from sqmon.dsp.cells import CELLS_PER_SECOND
+from sqmon.stream.aligner import Aligned, Aligner, Began
+from sqmon.stream.call import Call
+from sqmon.stream.follower import Delay
+from sqmon.stream.pairing import Stretch
+from sqmon.stream.patience import SILENT_SECONDS
+from sqmon.stream.settings import MonitorSettings
+from sqmon.stream.status import (
+    DelayChanged,
+    Event,
+    Impairment,
+    State,
+    StateChanged,
+    Status,
+    WindowAudio,
+    WindowScored,
+)
+from sqmon.wire import Block
+
+ENDED_SECONDS = 60.0  # for which the last scores stay, so that a short call is scraped
+_NO_IMPAIRMENTS = dict.fromkeys(Impairment, False)
+
+
+class Monitor:
+    """Takes the blocks of one stream, and tells its state and scores.
+
+    Time is the sample position, so a replay at any speed gives the same scores, and how audio is
+    cut into blocks never changes one. The caller's clock, in seconds, decides only when a sender
+    is silent, when scores expire, and how roles from different runs pair up. One thread at a
+    time may use a monitor.
+
+    Set `step_stretch` above 1 to score the dear measures only once in so many steps.
+    """
+
+    def __init__(self, settings: MonitorSettings | None = None) -> None:
+        self.settings = settings or MonitorSettings()
+        self.step_stretch = 1.0
+        self.state = State.WARMING_UP
+        self._aligner = Aligner(self.settings)
+        self._call: Call | None = None
+        self._now = 0.0
+        self._ended_at = 0.0
+        self._final = Status()
+        self._scored_at: float | None = None
+        self._earlier_speech = self._earlier_dropouts = self._delay_steps = 0
+
+    def push(self, block: Block, arrived: float) -> list[Event]:
+        """Take a block, and return what it settled."""
+        self._now = arrived
+        return self._settle(self._aligner.push(block, arrived))
+
+    def advance(self, now: float) -> list[Event]:
+        """Let time pass. Call this about once a second, so that a silent sender is noticed."""
+        self._now = now
+        events = self._settle(self._aligner.advance(now))
+        if self.state is State.ENDED and now - self._ended_at >= SILENT_SECONDS:
+            self._aligner.release()
+            self._drop_call()  # not at once, so that its audio can still be saved
+        return events
+
+    def finish(self) -> list[Event]:
+        """End the stream, and settle the windows still waiting for audio that will not come."""
+        return self._settle(self._aligner.finish(self._now))
+
+    def status(self) -> Status:
+        """Return the state, scores and diagnosis as of the last call."""
+        call = self._call
+        speech = self._earlier_speech + (call.speech_cells if call else 0)
+        dropouts = self._earlier_dropouts + (call.dropout_cells if call else 0)
+        transport = {role: intake.transport() for role, intake in self._aligner.intakes.items()}
+        totals = (
+            transport,
+            speech / CELLS_PER_SECOND,
+            dropouts / CELLS_PER_SECOND,
+            self._delay_steps,
+        )
+        if self.state is State.ENDED and self._now - self._ended_at < ENDED_SECONDS:
+            return replace(self._final, state=self.state, transport=transport)
+        if call is None or self.state in (State.STALLED, State.ENDED):
+            unknown = None, None, None, None, None, None, None
+            return Status(self.state, {}, self._scored_at, *unknown, {}, {}, *totals)
+        windows, diagnosis = call.windows, call.diagnosis
+        return Status(
+            self.state,
+            windows.scores,
+            self._scored_at,
+            windows.rate,
+            windows.pesq_mode,
+            *(Delay() if call.fault is State.NO_OUTPUT else self._aligner.delay()),
+            diagnosis.gain_db,
+            diagnosis.noise_reduction_db,
+            diagnosis.signals,
+            diagnosis.impairments,
+            *totals,
+        )
+
+    def window_audio(self) -> WindowAudio | None:
+        """Return a copy of the last `window` seconds of talk, aligned as they are scored."""
+        return self._call.windows.audio() if self._call else None
+
+    def _settle(self, aligned: Iterator[Aligned]) -> list[Event]:
+        events: list[Event] = []
+        for item in aligned:
+            if isinstance(item, Stretch):
+                assert self._call
+                self._record(self._call.add(item, self.step_stretch), events)
+                self._enter(self._call.state, events)
+            elif isinstance(item, Began):
+                self._begin(item, events)
+            else:
+                events.append(item)
+        if self._aligner.ended:
+            self._end(events)
+        elif self._aligner.is_stalled(self._now):
+            if self._call:
+                self._call.forget_scores()
+            self._enter(State.STALLED, events)
+        else:
+            if self.state is State.ENDED:
+                self._drop_call()
+            self._enter(self._call.state if self._call else State.WARMING_UP, events)
+        return events
+
+    def _record(self, new: Iterator[Event], events: list[Event]) -> None:
+        for event in new:
+            if isinstance(event, WindowScored):
+                self._scored_at = self._now
+            elif isinstance(event, DelayChanged):
+                self._delay_steps += event.before is not None
+            events.append(event)
+
+    def _enter(self, state: State, events: list[Event]) -> None:
+        if state is not self.state:
+            events.append(StateChanged(self.state, state))
+            self.state = state
+
+    def _begin(self, began: Began, events: list[Event]) -> None:
+        """A restart goes on with the same window, so that a crash loop is scored too."""
+        call = self._call
+        if self.state is State.ENDED or not call or (call.windows.rate, call.windows.lead) != began:
+            self._drop_call()
+            self._call = Call(self.settings, began.rate, began.lead, _NO_IMPAIRMENTS)
+            self._enter(State.WARMING_UP, events)
+
+    def _end(self, events: list[Event]) -> None:
+        if self.state is not State.ENDED:
+            if self._call:
+                self._record(self._call.finish(), events)
+                self._enter(self._call.state, events)
+            self._final, self._ended_at = self.status(), self._now
+            self._enter(State.ENDED, events)
+
+    def _drop_call(self) -> None:
+        if call := self._call:
+            self._earlier_speech += call.speech_cells
+            self._earlier_dropouts += call.dropout_cells
+            self._call = None

@@ -1,0 +1,199 @@
+"""Walks along the lead in ticks of fixed length, and gives out the roles side by side.
+
+The lead is the reference or, for an enhancer that has none, its input. A tick is examined once
+every follower has its audio for it, so neither message sizes nor the order of roles change it.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from sqmon.dsp.activity import SpeechGate
+from sqmon.dsp.arrays import Float32Array
+from sqmon.dsp.cells import CELLS_PER_SECOND, COLUMNS, PRESENT, cells_in
+from sqmon.stream.follower import Follower
+from sqmon.stream.lags import Span, aligned_cells
+from sqmon.stream.mute import MuteDetector, Output, weigh_output
+from sqmon.stream.settings import MonitorSettings
+from sqmon.stream.status import DelayChanged, State
+from sqmon.stream.track import Track
+from sqmon.wire import Role
+
+TICK = cells_in(0.25)
+LEAST_MISSING_SPEECH = cells_in(0.5)
+MISSING_AT_END = cells_in(3)  # beyond the delay: less is only the end of a call
+ASTRAY_SPEECH, ASTRAY_SECONDS = cells_in(3), 5.0
+
+
+class Stretch(NamedTuple):
+    """One tick of aligned audio. Its rows are the lead, the output and perhaps the input."""
+
+    start_seconds: float
+    audio: Float32Array
+    cells: Float32Array
+    length: int  # samples, without the zeros that fill a stream's last cell
+    speech: int
+    dead: bool
+    fault: State | None
+    delay_changes: list[DelayChanged]
+
+
+class Deadline(NamedTuple):
+    """The lead's cells before `cell` can wait no longer. `silent`: no output is arriving."""
+
+    cell: int
+    silent: bool
+    now: float
+
+
+class Pairing:
+    def __init__(self, lead: Track, settings: MonitorSettings) -> None:
+        self.lead = lead
+        self.followers: dict[Role, Follower] = {}
+        self.finished = False
+        self._settings = settings
+        self._gate = SpeechGate()
+        self._mute = MuteDetector()
+        self._gated = self._head = self._committed = 0
+        # A tick ends where the first window does, so that it is scored with no audio beyond it.
+        self._phase = -(-round(settings.window * lead.rate) // lead.cell) % TICK
+        self._starved: State | None = None
+        self._missing_speech = self._missing_cells = 0
+        self._missing_since = 0.0
+
+    @property
+    def fault(self) -> State | None:
+        if self._starved or self._mute.muted:
+            return self._starved or State.MUTED
+        return State.UNALIGNED if self.followers[Role.PROCESSED].tracker.unaligned else None
+
+    @property
+    def position(self) -> int:
+        """The lead's cell up to which audio has been examined."""
+        return self._head
+
+    def follow(self, role: Role, track: Track, *, at_start: bool) -> Iterator[Stretch]:
+        """Follow a role in a new track. What the old one had settled is given out first."""
+        if (old := self.followers.get(role)) and old.tracker.line:
+            old.tracker.settle(final=False)
+            yield from self._commit()
+        self._head = self._committed
+        self._missing_speech = 0
+        follower = Follower(self.lead, track, self._settings, self._head, at_start=at_start)
+        follower.tracker.unaligned = bool(old and old.tracker.unaligned)
+        self.followers[role] = follower
+
+    def advance(self, deadline: Deadline, *, final: bool = False) -> Iterator[Stretch]:
+        """Give out what can be settled. With `final`, nothing more will come for this lead."""
+        lead, followers = self.lead, self.followers.values()
+        for track in (lead, *(follower.track for follower in followers)):
+            track.measure()
+        final = lead.closed and (final or all(follower.track.closed for follower in followers))
+        while (stop := self._tick_end(self._head)) > self._head:
+            covered = all(follower.covers(stop) for follower in followers)
+            if not (covered or final or stop <= deadline.cell):
+                return
+            self._examine(self._head, stop, deadline)
+            yield from self._commit()
+            self._trim()
+        if lead.closed:
+            for follower in followers:
+                follower.tracker.settle(final=True)
+            self.finished = True
+            yield from self._commit()
+
+    def has_work(self) -> bool:
+        lead = self.lead
+        return lead.closed or lead.length >= self._next_boundary(self._head) * lead.cell
+
+    def _next_boundary(self, cell: int) -> int:
+        return cell + TICK - (cell - self._phase) % TICK
+
+    def _tick_end(self, cell: int) -> int:
+        """Return where the tick that starts at `cell` ends, or `cell` if it has not all come."""
+        stop, have = self._next_boundary(cell), self.lead.cells.end
+        return stop if stop <= have else have if self.lead.closed else cell
+
+    def _examine(self, start: int, stop: int, deadline: Deadline) -> None:
+        cells = self.lead.cells.read(start, stop)
+        if stop > self._gated:
+            self._gate.mark(cells)
+            self._gated = stop
+        self._head = stop
+        for role, follower in self.followers.items():
+            if stop <= follower.examined:
+                continue
+            follower.examined = stop
+            tracker = follower.tracker
+            lag = tracker.alignment(start).lag
+            output = weigh_output(cells, aligned_cells(follower.track, start, stop, lag))
+            if role is Role.PROCESSED:
+                self._watch_arrival(output, follower, stop - start, deadline)
+                patience = 0 if tracker.trusted else tracker.unseen + TICK // 2
+                self._mute.observe(output, ASTRAY_SPEECH if tracker.unaligned else patience)
+            silent = self._starved is not None or self._mute.muted
+            tracker.examine(Span(start, stop, 0 if silent else output.shared), dead=output.dead)
+            if silent or (role is Role.INPUT and not tracker.line and self.fault):
+                tracker.settle(final=False)
+
+    def _watch_arrival(
+        self, output: Output, follower: Follower, length: int, deadline: Deadline
+    ) -> None:
+        """Tell lost messages, which are no fault of the path, from an output that never comes."""
+        if output.present:
+            self._starved = None
+            self._missing_speech = self._missing_cells = 0
+            return
+        if not self._missing_speech:
+            self._missing_since = deadline.now
+        self._missing_speech += output.speech
+        if not follower.covers(self._head) and self._missing_speech >= LEAST_MISSING_SPEECH:
+            self._missing_cells += length
+            short = self._missing_cells >= MISSING_AT_END + cells_in(follower.reach)
+            if (short or not follower.track.length) if self.lead.closed else deadline.silent:
+                self._starved = State.NO_OUTPUT
+                return
+        long_enough = deadline.now - self._missing_since >= ASTRAY_SECONDS
+        if self._missing_speech >= ASTRAY_SPEECH and long_enough:
+            self._starved = State.UNALIGNED  # it arrives, but at positions far from the lead's
+
+    def _commit(self) -> Iterator[Stretch]:
+        trackers = [follower.tracker for follower in self.followers.values()]
+        while (start := self._committed) < self._head:
+            stop = self._tick_end(start)
+            for tracker in trackers:
+                if tracker.ready < stop or not (self.finished or tracker.has_seen(stop)):
+                    return
+            self._committed = stop
+            yield self._stretch(start, stop)
+
+    def _stretch(self, start: int, stop: int) -> Stretch:
+        lead, rows, fault = self.lead, 1 + len(self.followers), self.fault
+        audio = np.empty((rows, (stop - start) * lead.cell), np.float32)
+        cells = np.empty((rows, stop - start, COLUMNS), np.float32)
+        audio[0] = lead.samples.read(start * lead.cell, stop * lead.cell)
+        cells[0] = lead.cells.read(start, stop)
+        changes = self.followers[Role.PROCESSED].render(start, stop, audio[1], cells[1])
+        if source := self.followers.get(Role.INPUT):
+            source.render(start, stop, audio[2], cells[2])
+            if not cells[2, :, PRESENT].any():
+                audio, cells = audio[:2], cells[:2]
+        if fault:
+            cells[1, :, PRESENT] = 1  # it belongs in the window as it is, to be listened to
+        output = weigh_output(cells[0], cells[1])
+        dead = fault is State.MUTED or (output.dead and output.strong >= TICK // 3)
+        if dead:  # the measures ignore gain, and would find speech 60 dB down as good as ever
+            audio[1] = 0
+        seconds = lead.first_position / lead.sample_rate + start / CELLS_PER_SECOND
+        length = min(stop * lead.cell, lead.length) - start * lead.cell
+        return Stretch(seconds, audio, cells, length, output.speech, dead, fault, changes)
+
+    def _trim(self) -> None:
+        oldest_audio = oldest_envelope = self._committed
+        for follower in self.followers.values():
+            audio, envelope = follower.tracker.oldest()
+            oldest_audio, oldest_envelope = min(oldest_audio, audio), min(oldest_envelope, envelope)
+            lag = follower.tracker.lowest_lag()
+            follower.track.drop_before(min(audio, self._committed) + lag, envelope=envelope + lag)
+        self.lead.drop_before(oldest_audio, envelope=oldest_envelope)

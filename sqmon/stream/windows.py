@@ -1,0 +1,159 @@
+"""Decides when a window of talk is due, and which measures it gets."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from sqmon.dsp.arrays import Float32Array
+from sqmon.dsp.cells import CELLS_PER_SECOND, cells_in
+from sqmon.errors import ScoringError
+from sqmon.measures.sliding import SlidingScorer
+from sqmon.measures.table import (
+    IMPROVEMENTS,
+    SCORES,
+    Needs,
+    PesqMode,
+    default_pesq_mode,
+)
+from sqmon.stream.pairing import TICK, Stretch
+from sqmon.stream.settings import MonitorSettings
+from sqmon.stream.status import State, WindowAudio, WindowScored, WindowSkipped
+from sqmon.stream.talk import Talk
+from sqmon.wire import Role
+
+FIRST_SCORE_SECONDS = 3.2  # of speech: what PESQ needs
+LAST_SCORE_SECONDS = 1.5  # of speech, for a call that ends sooner
+LEAST_SPEECH = cells_in(0.3)  # in a window that keeps its pauses
+CHEAP_STRETCH = 4  # under load, frame measures are scored this much more often than the rest
+
+WindowEvent = WindowScored | WindowSkipped
+
+
+class Windows:
+    """`scores` holds the latest value of each measure."""
+
+    def __init__(self, settings: MonitorSettings, rate: int, lead: Role) -> None:
+        self.rate, self.lead = rate, lead
+        self.scores: dict[str, float] = {}
+        self.count = 0  # of windows scored without a fault
+        self.pesq_mode: PesqMode = default_pesq_mode(rate)
+        if settings.pesq_mode and rate > 8000:
+            self.pesq_mode = settings.pesq_mode
+        self._skip = settings.pauses == "skip"
+        grain = rate // CELLS_PER_SECOND if self._skip else 1
+        self._window = round(settings.window * rate / grain) * grain
+        self._step = round(settings.step * rate / grain) * grain
+        self._first_seconds = min(FIRST_SCORE_SECONDS, settings.window)
+        self._slow_step = settings.dnsmos_step * rate
+        keep = self._window + TICK * rate // CELLS_PER_SECOND
+        self._talk = Talk(rate, keep, skip_pauses=self._skip)
+        self._scorer = SlidingScorer(rate, self.pesq_mode)
+        self._next_end = None if self._skip else self._window
+        self._last_end = 0
+        self._slow_due = 0.0
+        self._credit = {False: 1.0, True: 1.0}  # by whether a measure is per frame
+
+        keys = [*settings.measures]
+        keys += [key for key in IMPROVEMENTS if _is_improvement_wanted(key, settings)]
+        if lead is not Role.REFERENCE:
+            keys = [key for key in keys if SCORES[key].needs is Needs.NOTHING]
+        self._keys = {
+            has_input: [key for key in keys if has_input or SCORES[key].needs is not Needs.INPUT]
+            for has_input in (False, True)
+        }
+
+    def add(self, stretch: Stretch, step_stretch: float) -> Iterator[WindowEvent]:
+        talk = self._talk
+        talk.add(stretch.audio, stretch.cells, stretch.start_seconds, stretch.length)
+        settled = talk.settled
+        if self._next_end is None and talk.spoken_seconds >= self._first_seconds:
+            self._next_end = settled
+        while self._next_end is not None and self._next_end <= settled:
+            end, self._next_end = self._next_end, self._next_end + self._step
+            yield from self._score(end, stretch.fault, step_stretch)
+
+    def finish(self, fault: State | None) -> Iterator[WindowEvent]:
+        """Score the talk that no window has held."""
+        talk = self._talk
+        end = talk.settled
+        if self._skip:
+            wanted = talk.spoken_seconds >= min(LAST_SCORE_SECONDS, self._first_seconds / 2)
+            wanted = wanted and end > self._last_end
+        else:
+            wanted = not self._last_end and end >= LAST_SCORE_SECONDS * self.rate
+        if wanted:
+            self._slow_due = 0
+            yield from self._score(end, fault, 1.0)
+
+    def fail(self, end_seconds: float, fault: State) -> WindowScored:
+        """Take the worst of each scale, so that a plain threshold alert fires."""
+        keys = [key for key in self._keys[True] if key in self.scores or key in self._keys[False]]
+        self.scores = {key: float(SCORES[key].worst) for key in keys}
+        return WindowScored(end_seconds, self.scores, fault=fault)
+
+    def newest(self, seconds: float) -> list[Float32Array]:
+        """Return views of the end of the latest window."""
+        return self._talk.read(max(self._last_end - int(seconds * self.rate), 0), self._last_end)
+
+    def audio(self) -> WindowAudio | None:
+        end = self._talk.settled
+        if end <= 0:
+            return None
+        rows = self._talk.read(max(end - self._window, 0), end)
+        roles = (self.lead, Role.PROCESSED, Role.INPUT)
+        whole = (np.array(row) for row in rows if len(row) == len(rows[0]))
+        return WindowAudio(self.rate, dict(zip(roles, whole, strict=False)))
+
+    def _score(self, end: int, fault: State | None, step_stretch: float) -> Iterator[WindowEvent]:
+        talk, start = self._talk, max(end - self._window, 0)
+        self._last_end = end
+        talk.freeze(end)
+        seconds, speaking = talk.stream_seconds(end), talk.speaking(start, end)
+        if not self._skip and np.count_nonzero(speaking) < LEAST_SPEECH:
+            yield WindowSkipped(seconds, "no_speech")
+            return
+        if fault:
+            yield self.fail(seconds, fault)
+            return
+        reference, processed, *rest = talk.read(start, end)
+        enough = min(self._first_seconds * self.rate, end - start)
+        source = rest[0] if rest and len(rest[0]) >= enough else None
+        current = self._keys[source is not None]
+        keys, put_off = self._choose(current, end, step_stretch)
+        if put_off:
+            yield WindowSkipped(seconds, "overload", put_off)
+            if not keys:
+                return
+        result = self._scorer.score(
+            keys, start, reference, processed, source, speaking if self._skip else None
+        )
+        held = {key: self.scores[key] for key in current if key in self.scores and key not in keys}
+        self.scores = held | result.scores
+        for key, error in result.failures.items():
+            reason = "no_speech" if isinstance(error, ScoringError) else "error"
+            yield WindowSkipped(seconds, reason, (key,), f"{type(error).__name__}: {error}")
+        if result.scores or not keys:
+            self.count += 1
+            yield WindowScored(seconds, result.scores, result.frames)
+
+    def _choose(
+        self, keys: list[str], end: int, step_stretch: float
+    ) -> tuple[list[str], tuple[str, ...]]:
+        """Return the measures to score now, and those that the load puts off."""
+        due = {}
+        for per_frame, stretch in ((False, step_stretch), (True, step_stretch / CHEAP_STRETCH)):
+            credit = self._credit[per_frame] + 1 / max(stretch, 1)
+            due[per_frame] = credit >= 1 or not self.scores
+            self._credit[per_frame] = math.fmod(credit, 1)
+        slow = end >= self._slow_due or not self.scores
+        wanted = [key for key in keys if slow or SCORES[key].needs is not Needs.NOTHING]
+        if slow and due[False]:
+            self._slow_due = end + self._slow_step * step_stretch
+        chosen = [key for key in wanted if due[SCORES[key].per_frame]]
+        return chosen, tuple(key for key in wanted if key not in chosen)
+
+
+def _is_improvement_wanted(key: str, settings: MonitorSettings) -> bool:
+    """PESQ is left out unless it is a measure of the stream, so that it can be switched off."""
+    return key != "pesq_improvement" or "pesq" in settings.measures
