@@ -1,8 +1,10 @@
 """Logarithms and powers of lanes, good to about the last digit of float32."""
 
+from sqmon.dsp.arrays import FloatArray
 from sqmon.dsp.lane_fft import inlined_kernel
-from sqmon.dsp.lanes import Lanes, bits_to_float, float_to_bits, floor
+from sqmon.dsp.lanes import LANES, Lanes, bits_to_float, float_to_bits, floor, lane
 
+DECIBELS_PER_OCTAVE = 3.010299956639812  # 10 log10(x) = this times log2(x)
 _BIAS = 127  # of a float32's exponent
 _MANTISSA_STEPS = 2.0**23
 
@@ -27,3 +29,10 @@ def exp2(value: Lanes) -> Lanes:
     series = 0.00961812911 + rest * (0.00133335581 + rest * 0.000154035304)
     series = 1 + rest * (0.693147181 + rest * (0.240226507 + rest * (0.0555041087 + rest * series)))
     return series * bits_to_float((whole + _BIAS) * _MANTISSA_STEPS)
+
+
+@inlined_kernel
+def store_within(values: FloatArray, first: int, result: Lanes) -> None:
+    """Write the lanes to `values` from `first` on, leaving out those past its end."""
+    for index in range(min(LANES, values.size - first)):
+        values[first + index] = lane(result, index)
