@@ -18,7 +18,8 @@ from sqmon.dsp.lanes import LANES, TILE, Lanes, broadcast, gather, load, splat, 
 
 Starts = tuple[int, ...]
 
-# For kernels that only kernels call and that allocate nothing: no wrapper, no reference counts.
+# Kernels that only kernels call need no wrapper, and reference counts only if they allocate.
+allocating_kernel = kernel(no_cpython_wrapper=True)
 inner_kernel = kernel(no_cpython_wrapper=True, _nrt=False)
 inlined_kernel = kernel(no_cpython_wrapper=True, _nrt=False, forceinline=True)
 

@@ -10,6 +10,7 @@ so callers leave out the first parameter. Arrays are contiguous and indexed as i
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeAlias
 
 from llvmlite import ir
@@ -83,6 +84,11 @@ class _Code:
     def choose(self, comparison: str, first: Value, second: Value) -> Value:
         test = self.builder.fcmp_ordered(comparison, first, second)
         return self.builder.select(test, first, second)
+
+    def reduce(self, combine: Primitive, value: Lanes) -> Value:
+        for distance in (4, 2, 1):
+            value = combine(value, self.shuffle(value, value, [i ^ distance for i in range(LANES)]))
+        return self.builder.extract_element(value, _INT(0))
 
     def transpose(self, rows: Sequence[Value]) -> list[Value]:
         """Transpose the 4 x 4 matrices in the low and in the high halves of four vectors."""
@@ -234,10 +240,12 @@ def lane(code: _Code, value: Lanes, index: Value) -> Value:
 @_primitive(types.float32, "lanes")
 def total(code: _Code, value: Lanes) -> Value:
     """The sum of the lanes."""
-    for distance in (4, 2, 1):
-        partners = code.shuffle(value, value, [index ^ distance for index in range(LANES)])
-        value = code.builder.fadd(value, partners)
-    return code.builder.extract_element(value, _INT(0))
+    return code.reduce(code.builder.fadd, value)
+
+
+@_primitive(types.float32, "lanes")
+def largest(code: _Code, value: Lanes) -> Value:
+    return code.reduce(partial(code.choose, ">"), value)
 
 
 @_primitive(_LANES, "lanes")

@@ -1,0 +1,142 @@
+"""Filter one long signal in place, with eight stretches of it in the eight lanes."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from sqmon.dsp.arrays import Float32Array
+from sqmon.dsp.lane_fft import (
+    FftPlan,
+    allocating_kernel,
+    inlined_kernel,
+    inner_kernel,
+    invert,
+    read_bins,
+    transform,
+    write_bins,
+)
+from sqmon.dsp.lanes import (
+    LANES,
+    TILE,
+    Lanes,
+    absolute,
+    broadcast,
+    fma,
+    gather,
+    load,
+    scatter,
+    spaced_starts,
+    splat,
+    store,
+    where_greater,
+)
+
+_ROWS = 64  # samples of each lane that go through all sections before the next are read
+_FORGOTTEN = 1e-9  # what is left of the unknown state at the start of a stretch, after the run-in
+# Silence would decay into denormal numbers, which are slow. The offset holds each recursion above
+# them, and what remains of it is then removed. Both suit signals on the scale of 16-bit PCM.
+_OFFSET, _SILENCE = 1e-18, 1e-9
+
+
+class Cascade(NamedTuple):
+    """An even number of biquads (b1, b2, -a1, -a2), with the product of their b0 as `gain`."""
+
+    sections: Float32Array
+    gain: float
+    run_in: int
+
+
+def cascade(biquads: np.ndarray) -> Cascade:
+    """Prepare stable biquads, given as rows (b0, b1, b2, a1, a2)."""
+    sections = np.hstack([biquads[:, 1:3] / biquads[:, :1], -biquads[:, 3:]])
+    sections = np.pad(sections, ((0, len(sections) % 2), (0, 0)))
+    a1, a2 = biquads[:, 3], biquads[:, 4]
+    radius = np.max(np.abs(np.abs(a1) + np.sqrt(a1 * a1 - 4 * a2 + 0j))) / 2
+    run_in = math.ceil(math.log(_FORGOTTEN, radius) / _ROWS) * _ROWS
+    return Cascade(sections.astype(np.float32), float(np.prod(biquads[:, 0])), run_in)
+
+
+@inner_kernel
+def _run_two_sections(sections: Float32Array, states: Float32Array, rows: Float32Array) -> None:
+    """Direct form I. Two sections fill the registers and hide each other's latency."""
+    b1, b2 = broadcast(sections, 0), broadcast(sections, 1)
+    a1, a2 = broadcast(sections, 2), broadcast(sections, 3)
+    d1, d2 = broadcast(sections, 4), broadcast(sections, 5)
+    c1, c2 = broadcast(sections, 6), broadcast(sections, 7)
+    x1, x2 = load(states, 0), load(states, LANES)
+    y1, y2 = load(states, 2 * LANES), load(states, 3 * LANES)
+    z1, z2 = load(states, 4 * LANES), load(states, 5 * LANES)
+    for row in range(_ROWS):
+        x = load(rows, row * LANES)
+        y = fma(a1, y1, fma(a2, y2, fma(b2, x2, fma(b1, x1, x)) + _OFFSET))
+        z = fma(c1, z1, fma(c2, z2, fma(d2, y2, fma(d1, y1, y)) + _OFFSET))
+        store(rows, row * LANES, z)
+        x1, x2, y1, y2, z1, z2 = x, x1, y, y1, z, z1
+    for index, state in enumerate((x1, x2, y1, y2, z1, z2)):
+        store(states, index * LANES, state)
+
+
+@inlined_kernel
+def _scaled_row(rows: Float32Array, row: int, gain: float) -> Lanes:
+    value = gain * load(rows, row * LANES)
+    return where_greater(absolute(value), _SILENCE, value, 0)
+
+
+@inlined_kernel
+def _scaled_tile(rows: Float32Array, row: int, gain: float) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    a, b = _scaled_row(rows, row, gain), _scaled_row(rows, row + 1, gain)
+    return a, b, _scaled_row(rows, row + 2, gain), _scaled_row(rows, row + 3, gain)
+
+
+@allocating_kernel
+def filter_by_biquads(filters: Cascade, signal: Float32Array) -> None:
+    """Run a cascade from rest. Each stretch starts early enough to catch up with the true state."""
+    pairs = len(filters.sections) // 2
+    memory = np.empty((_ROWS + 6 * pairs) * LANES, np.float32)
+    rows, states = memory[: _ROWS * LANES], memory[_ROWS * LANES :]
+    for row in range(6 * pairs):
+        store(states, row * LANES, splat(0))
+    stretch = (signal.size // (LANES * _ROWS) + 1) * _ROWS
+    starts = spaced_starts(0, stretch)
+    for offset in range(-filters.run_in, stretch, _ROWS):
+        for row in range(0, _ROWS, TILE):
+            a, b, c, d = gather(signal, starts, offset + row)
+            store(rows, row * LANES, a)
+            store(rows, (row + 1) * LANES, b)
+            store(rows, (row + 2) * LANES, c)
+            store(rows, (row + 3) * LANES, d)
+        for pair in range(pairs):
+            _run_two_sections(filters.sections[2 * pair :], states[6 * pair * LANES :], rows)
+        if offset >= 0:
+            for row in range(0, _ROWS, TILE):
+                scatter(signal, starts, offset + row, _scaled_tile(rows, row, filters.gain))
+
+
+@allocating_kernel
+def filter_by_gains(plan: FftPlan, gains: Float32Array, signal: Float32Array) -> None:
+    """Apply a real gain for each of the bins 0 to size/2, by overlap-save.
+
+    The filter's response must have died away within an eighth of the size on either side.
+    """
+    size, margin = plan.size, plan.size // 8
+    hop = size - 2 * margin
+    memory = np.empty((2 * LANES + 1) * size, np.float32)
+    packed, frames = memory[: LANES * size], memory[LANES * size : 2 * LANES * size]
+    window = memory[2 * LANES * size :]
+    for index in range(size):
+        window[index] = 1
+    for first in range(0, signal.size + LANES * hop, LANES * hop):
+        # Each batch is read before the one before it is written over their common samples.
+        if first < signal.size:
+            transform(plan, signal, spaced_starts(first - margin, hop), window, packed)
+        if first > 0:
+            starts = spaced_starts(first - margin - LANES * hop, hop)
+            for row in range(margin, margin + hop, TILE):
+                scatter(signal, starts, row, _scaled_tile(frames, row, 0.5 / size))
+        if first < signal.size:
+            for k in range(size // 4 + 1):
+                low, high = broadcast(gains, k), broadcast(gains, size // 2 - k)
+                a, b, c, d = read_bins(plan, packed, k)
+                write_bins(plan, frames, k, (low * a, low * b, high * c, high * d))
+            invert(plan, frames)

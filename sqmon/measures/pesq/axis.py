@@ -1,0 +1,56 @@
+"""The padded time axis on which every stage of PESQ works.
+
+Time is counted in samples or in blocks of 4 ms. A signal starts after a guard of zeros, and is
+followed by a tail for its filters' ringing. A positive delay means that the degraded signal is late.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sqmon.dsp.arrays import Float32Array
+from sqmon.dsp.lane_fft import inlined_kernel
+
+BLOCKS_PER_SECOND = 250
+GUARD = 75  # blocks
+TAIL = 80  # blocks
+LONG_FRAME = 128  # blocks in the transforms that stand in for one of the whole signal
+CLEAN, DEGRADED = 0, 1  # rows of the arrays that hold both signals
+
+# Blocks [start, stop) of the clean signal, with their delays in samples.
+SEGMENT = np.dtype(
+    [("start", "i8"), ("stop", "i8"), ("crude", "i8"), ("delay", "i8"), ("confidence", "f8")]
+)
+
+
+class Axis(NamedTuple):
+    """Sizes in samples."""
+
+    block: int
+    guard: int
+    lengths: tuple[int, int]  # of the clean and the degraded signal
+    spans: tuple[int, int]  # the same with a guard at each end
+    extent: int  # the longer length and the tail
+
+    @classmethod
+    def of(cls, clean_length: int, degraded_length: int, rate: int) -> "Axis":
+        block = rate // BLOCKS_PER_SECOND
+        guard = GUARD * block
+        spans = (clean_length + 2 * guard, degraded_length + 2 * guard)
+        extent = max(clean_length, degraded_length) + TAIL * block
+        return cls(block, guard, (clean_length, degraded_length), spans, extent)
+
+    @property
+    def size(self) -> int:
+        """The length of a row that holds either signal with all its padding."""
+        return (self.extent + 2 * self.guard + self.block - 1) // self.block * self.block
+
+
+def hann(size: int) -> Float32Array:
+    return np.hanning(size + 1)[:-1].astype(np.float32)
+
+
+@inlined_kernel
+def divide(dividend: int, divisor: int) -> int:
+    """Divide by a positive number, rounding toward zero as the standard does."""
+    return dividend // divisor if dividend >= 0 else -(-dividend // divisor)
