@@ -61,24 +61,38 @@ def _autocorrelate(
 
 
 @kernel
+def row(array: FloatArray, index: int) -> FloatArray:
+    """array[index], for loops that step backwards through rows.
+
+    LLVM leaves an inner loop scalar if it sees the outer one descend. The remainder hides that.
+    """
+    chosen: FloatArray = array[index % len(array)]
+    return chosen
+
+
+@kernel
 def _fit(
     correlations: FloatArray, filters: FloatArray, residuals: FloatArray, excess: FloatArray
 ) -> None:
     _, lags, frames = correlations.shape
-    scratch = np.empty((lags, frames))
+    d, sums = np.empty((lags, frames)), np.empty(frames)
     for side in range(2):
-        _levinson(correlations[side], filters[side], residuals[side], scratch[0])
+        _levinson(correlations[side], filters[side], residuals[side], sums)
     # With d = a_y - a_x, a_y' R a_y = a_x' R a_x + d' R d. The last term cancels far less.
-    for k in range(lags):
-        for m in range(frames):
-            scratch[k, m] = filters[1, k, m] - filters[0, k, m]
+    r = correlations[0]
     for m in range(frames):
         excess[m] = 0.0
     for i in range(1, lags):
-        for j in range(1, i + 1):
-            r, times = correlations[0, i - j], 1.0 if i == j else 2.0
+        for m in range(frames):
+            d[i, m] = filters[1, i, m] - filters[0, i, m]
+        for m in range(frames):
+            sums[m] = 0.0
+        for j in range(1, i):
+            lagged = row(r, i - j)
             for m in range(frames):
-                excess[m] += times * r[m] * scratch[i, m] * scratch[j, m]
+                sums[m] += lagged[m] * d[j, m]
+        for m in range(frames):
+            excess[m] += d[i, m] * (r[0, m] * d[i, m] + 2 * sums[m])
     # Rounding can push the energies of a nearly singular frame, such as DC, below zero.
     for m in range(frames):
         excess[m] = max(excess[m], 0.0)
@@ -89,7 +103,7 @@ def _fit(
 
 @kernel
 def _levinson(r: FloatArray, a: FloatArray, residual: FloatArray, reflection: FloatArray) -> None:
-    """The Levinson-Durbin recursion, with no regularisation."""
+    """The Levinson-Durbin recursion, with no regularisation. `reflection` is scratch."""
     lags, frames = r.shape
     for m in range(frames):
         a[0, m] = 1.0
@@ -98,14 +112,14 @@ def _levinson(r: FloatArray, a: FloatArray, residual: FloatArray, reflection: Fl
         for m in range(frames):
             reflection[m] = 0.0
         for k in range(order):
-            tap, lagged = a[k], r[order - k]
+            lagged = row(r, order - k)
             for m in range(frames):
-                reflection[m] -= tap[m] * lagged[m]
+                reflection[m] -= a[k, m] * lagged[m]
         for m in range(frames):
             reflection[m] = reflection[m] / residual[m] if residual[m] != 0 else 0.0
             residual[m] *= 1 - reflection[m] * reflection[m]
             a[order, m] = reflection[m]
         for k in range(1, order // 2 + 1):
-            low, high = a[k], a[order - k]
+            low, high = row(a, k), row(a, order - k)
             for m in range(frames):
                 low[m], high[m] = low[m] + reflection[m] * high[m], high[m] + reflection[m] * low[m]

@@ -31,11 +31,11 @@ def design(rate: int, new_rate: int) -> Resampler:
     spacing = max(up, down)
     reach = 10 * spacing if up != down else 0
     taps = np.sinc(np.arange(-reach, reach + 1) / spacing) * np.kaiser(2 * reach + 1, 5)
-    taps = np.pad(taps * (up / taps.sum()), 1).astype(np.float32)
+    taps = np.pad(taps * (up / taps.sum()), 1)
     outputs = np.arange(math.lcm(up, LANES)).reshape(-1, 1, LANES) * down
     span = (2 * reach + (LANES - 1) * down) // up + 1
     inputs = -((reach - outputs[:, :, :1]) // up) + np.arange(span + -span % 4)[:, None]
-    weights = taps.take(outputs - inputs * up + reach + 1, mode="clip")
+    weights = taps.take(outputs - inputs * up + reach + 1, mode="clip").astype(np.float32)
     return Resampler(up, down, reach, weights.reshape(len(weights), -1))
 
 

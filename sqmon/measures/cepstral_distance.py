@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from sqmon.dsp.arrays import Float32Array, FloatArray
 from sqmon.dsp.jit import kernel
+from sqmon.dsp.lpc import row
 from sqmon.measures.checks import check_pair
 from sqmon.measures.framewise import FrameBlock, FrameMeasure, Frames
 
@@ -40,16 +41,18 @@ def _fill(block: FrameBlock, values: Float32Array) -> None:
 def _frame_distances(filters: FloatArray, values: Float32Array) -> None:
     """The distance between cepstra c_k = -a_k - sum over j < k of (j / k) c_j a_(k-j)."""
     _, taps, frames = filters.shape
-    cepstra = np.empty(filters.shape)
+    cepstra, sums = np.empty(filters.shape), np.empty(frames)
     for side in range(2):
         a, c = filters[side], cepstra[side]
         for k in range(1, taps):
             for m in range(frames):
-                c[k, m] = -a[k, m]
+                sums[m] = a[k, m]
             for j in range(1, k):
-                weight, tap = j / k, a[k - j]
+                weight, tap = j / k, row(a, k - j)
                 for m in range(frames):
-                    c[k, m] -= weight * c[j, m] * tap[m]
+                    sums[m] += weight * c[j, m] * tap[m]
+            for m in range(frames):
+                c[k, m] = -sums[m]
     for m in range(frames):
         squares = 0.0
         for k in range(1, taps):

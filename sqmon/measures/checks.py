@@ -1,6 +1,5 @@
 """The rules for audio that callers hand to a measure."""
 
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,15 +41,14 @@ def check_pair(
     return Pair(clean, output, rate)
 
 
-def check_rate(sample_rate: object) -> int:
-    if not isinstance(sample_rate, Real) or not (
-        LOWEST_RATE <= float(sample_rate) <= HIGHEST_RATE and float(sample_rate).is_integer()
-    ):
+def check_rate(sample_rate: Any) -> int:
+    is_number = isinstance(sample_rate, int | float | np.integer | np.floating)
+    if not (is_number and LOWEST_RATE <= sample_rate <= HIGHEST_RATE and sample_rate % 1 == 0):
         raise ScoringError(
             f"the sample rate is {sample_rate!r}, but must be a whole number of hertz from "
             f"{LOWEST_RATE} to {HIGHEST_RATE}."
         )
-    return int(float(sample_rate))
+    return int(sample_rate)
 
 
 def check_signal(samples: ArrayLike, name: str = "audio") -> Signal:
@@ -74,7 +72,7 @@ def check_signal(samples: ArrayLike, name: str = "audio") -> Signal:
 def require_signal(reference: Signal) -> None:
     """Refuse a reference that is digital silence."""
     # Nearly every recording shows a signal in a sparse sample, which saves a pass over it.
-    if not (reference[::997].any() or reference.any()):
+    if not (any(reference[:: len(reference) // 16 + 1].tolist()) or reference.any()):
         raise NoSpeechError("the reference is silent (all zeros), so it has no speech to score.")
 
 
@@ -99,7 +97,7 @@ def _as_mono(samples: ArrayLike, name: str) -> NDArray[Any]:
 def _as_float(array: NDArray[Any], name: str) -> Signal:
     kind, size = array.dtype.kind, array.dtype.itemsize
     if kind == "f":
-        return np.require(array, np.float32 if size <= 4 else np.float64, "CAW")
+        return np.require(array, np.float32 if size <= 4 else np.float64, ("C", "A", "W"))
     if kind == "i" and size in _FULL_SCALE_BY_BYTES:
         exact = np.float32 if size == 2 else np.float64
         scaled: Signal = np.multiply(array, 1 / _FULL_SCALE_BY_BYTES[size], dtype=exact)

@@ -44,7 +44,7 @@ def composite(reference: ArrayLike, processed: ArrayLike, sample_rate: int) -> C
     advance(tracks.values(), pair, 0)
     singles = np.asarray(clean, np.float32), np.asarray(output, np.float32)
     return combine(
-        pair, lambda mode: raw_score(*singles, rate, mode), lambda part: tracks[part].pool()
+        pair, lambda mode: raw_score(*singles, rate, mode), lambda part: tracks[part].pool()[0]
     )
 
 

@@ -26,6 +26,7 @@ HOP = 128
 FRAME = 2 * HOP
 BANDS = 15
 SEGMENT = 30  # frames that are correlated at once
+SCORES_ROW = 2 * BANDS
 SILENCE = 1e-4  # of the strongest frame's energy
 
 _LEAST_SECONDS = math.ceil((FRAME + SEGMENT * HOP + 1) * 100 / RATE) / 100
@@ -39,7 +40,8 @@ _THIRD_OCTAVES = sparse_bands((_EDGES[:-1] <= np.arange(FRAME)) & (np.arange(FRA
 class Envelopes(NamedTuple):
     """Row b of `values` is the reference's band b, and row BANDS + b the processed side's.
 
-    Rows of `frames` values lie end to end, with LANES spare values after the last.
+    Rows of `frames` values lie end to end. The last, SCORES_ROW, is where STOI keeps the score of
+    the segment that begins at each frame. It is NaN for a segment that no earlier window held.
     """
 
     values: Float32Array
@@ -79,7 +81,7 @@ class EnvelopeTrack:
         if count <= SEGMENT:
             raise TooShortError(
                 f"the audio is too short: it has {length} samples, but STOI and ESTOI need at "
-                f"least {_LEAST_SECONDS} s of speech ({math.ceil(_LEAST_SECONDS * pair.rate)})."
+                f"least {math.ceil(_LEAST_SECONDS * pair.rate)} ({_LEAST_SECONDS} s of speech)."
             )
         shift = first - self._first
         earlier = self._energies if shift >= 0 else self._energies[:0]
@@ -136,13 +138,13 @@ def _frame_energies(
 
 
 @kernel
-def _loud_frames(energies: Float32Array, shift: int) -> IntArray:
+def _loud_frames(energies: Float32Array) -> IntArray:
     strongest = np.float32(0)
     for energy in energies:
         strongest = energy if energy > strongest else strongest
     frames, count = np.empty(len(energies), np.int64), 0
     for frame in range(len(energies)):
-        frames[count] = frame - shift
+        frames[count] = frame
         count += not energies[frame] <= SILENCE * strongest  # a NaN is kept, and so shows
     return frames[:count]
 
@@ -155,14 +157,17 @@ def _carry_over(
     old_values: Float32Array,
     old_frames: int,
 ) -> tuple[IntArray, IntArray, Float32Array]:
-    """Choose the frames to keep, and copy the band values of those with unchanged neighbours.
+    """Choose the frames to keep, and copy the values of those with unchanged neighbours.
 
     Return the kept frames, the columns of `values` that are yet to be computed, and `values`.
     """
-    kept, old = _loud_frames(energies, np.int64(0)), _loud_frames(old_energies, shift)
+    kept, old = _loud_frames(energies), _loud_frames(old_energies)
+    for place in range(len(old)):
+        old[place] -= shift
     frames = max(len(kept) - 1, 0)  # framing the rebuilt signal leaves out the last
-    values = np.empty(2 * BANDS * frames + LANES, np.float32)
-    store(values, len(values) - LANES, splat(0))
+    values = np.empty((SCORES_ROW + 1) * frames, np.float32)
+    for place in range(SCORES_ROW * frames, len(values)):
+        values[place] = np.nan
     stale = np.empty(frames, np.int64)
     count = column = place = 0
     while column < frames:
@@ -177,9 +182,9 @@ def _carry_over(
             stale[count] = column
             count, column = count + 1, column + 1
             continue
-        for row in range(2 * BANDS):
+        for row in range(SCORES_ROW + 1):
             source, target = old_values[row * old_frames + place :], values[row * frames + column :]
-            for n in range(run - 1):
+            for n in range(run - (SEGMENT if row == SCORES_ROW else 1)):
                 target[n] = source[n]
         column += run - 1
     return kept, stale[:count], values
@@ -229,7 +234,7 @@ def _analyse(
             for index in range(count):
                 _rebuild(resampler, sides[side], window, kept, stale[first + index], rebuilt[index])
             power_spectra(plan, flat[: count * FRAME], spaced_starts(0, FRAME), window, work, power)
-            sum_bands(bands, power, sums, np.int64(0), np.int64(LANES))
+            sum_bands(bands, power, sums, 0, LANES)
             for band in range(BANDS):
                 row = (side * BANDS + band) * (len(kept) - 1)
                 for index in range(count):

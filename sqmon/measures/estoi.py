@@ -5,10 +5,10 @@ from numpy.typing import ArrayLike
 
 from sqmon.dsp.arrays import Float32Array
 from sqmon.dsp.jit import kernel
-from sqmon.dsp.lanes import LANES, load, splat, store
+from sqmon.dsp.lanes import LANES, lane, load, splat, store
 from sqmon.measures.checks import check_pair
 from sqmon.measures.envelopes import BANDS, SEGMENT, Envelopes, EnvelopeTrack
-from sqmon.measures.stoi import correlation, inverse_norm, sum_lanes
+from sqmon.measures.stoi import correlation, inverse_norm
 
 _ROW = SEGMENT * LANES
 
@@ -56,5 +56,6 @@ def _summed_correlations(values: Float32Array, frames: int, segments: int) -> fl
                 x, y = load(rows, clean + band * _ROW) - x0, load(rows, output + band * _ROW) - y0
                 sum_x, sum_y, xx, yy, xy = sum_x + x, sum_y + y, xx + x * x, yy + y * y, xy + x * y
             correlations += correlation(sum_x, sum_y, xx, yy, xy, BANDS)
-        result += sum_lanes(correlations, segments - first)
+        for index in range(min(LANES, segments - first)):
+            result += lane(correlations, index)
     return result

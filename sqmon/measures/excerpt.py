@@ -87,6 +87,7 @@ class Excerpt:
         self._live = history is not None
         self._history = history or History()
         self._tracks: dict[FrameMeasure, FrameTrack] = {}
+        self._news: dict[FrameMeasure, Float32Array] = {}
         self._results: dict[Any, Any] = {}
         self._has_signal = False
 
@@ -102,11 +103,12 @@ class Excerpt:
         return float(_SCORERS[key](self))
 
     def new_frames(self, key: str) -> Float32Array:
-        """Return the pooled frames of a frame measure that no earlier window held."""
-        return self._track(FRAME_MEASURES[key]).news(self._speaking)
+        """Return the pooled frames that no earlier window held, once `key` has been scored."""
+        return self._news[FRAME_MEASURES[key]]
 
     def _pooled(self, measure: FrameMeasure) -> float:
-        return self._track(measure).pool(self._speaking)
+        score, self._news[measure] = self._track(measure).pool(self._speaking)
+        return score
 
     def _track(self, measure: FrameMeasure) -> FrameTrack:
         if measure not in self._tracks:

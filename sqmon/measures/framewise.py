@@ -13,7 +13,7 @@ from sqmon.dsp.framing import FrameGrid, Signal, grid_30_ms
 from sqmon.dsp.jit import kernel
 from sqmon.errors import NoSpeechError, TooShortError
 from sqmon.measures.checks import Pair
-from sqmon.measures.pooling import mean_of_lowest
+from sqmon.measures.pooling import pool_frames
 
 _BLOCK_FRAMES = 256  # bounds memory, and keeps a block's arrays in the processor's cache
 _EVERY_FRAME = np.empty(0, np.bool_)
@@ -72,7 +72,7 @@ class FrameMeasure:
         return Frames(track.grid.centres(len(track.values)), track.values.astype(np.float64))
 
     def score(self, pair: Pair) -> float:
-        return self._track(pair).pool()
+        return self._track(pair).pool()[0]
 
     def _track(self, pair: Pair) -> "FrameTrack":
         track = FrameTrack(self, pair.rate)
@@ -100,23 +100,22 @@ class FrameTrack:
         if self._failure is not None:
             raise self._failure
 
-    def pool(self, speaking: BoolArray | None = None) -> float:
-        """Average the frames, or with `speaking` those whose middle lies in a marked cell."""
+    def pool(self, speaking: BoolArray | None = None) -> tuple[float, Float32Array]:
+        """Average the frames, or with `speaking` those whose middle lies in a marked cell.
+
+        Return the score, and those of the pooled frames that no earlier window held.
+        """
         self.check()
-        values = self._spoken(0, speaking)
-        if not (count := len(values)):
-            raise NoSpeechError(f"the reference has no frame of speech for {self.measure.title}.")
-        return mean_of_lowest(values, (19 * count + 10) // 20 if self.measure.trimmed else count)
-
-    def news(self, speaking: BoolArray | None = None) -> Float32Array:
-        """Return those of the pooled frames that no earlier window held."""
-        return self._spoken(self._known, speaking)
-
-    def _spoken(self, skipped: int, speaking: BoolArray | None) -> Float32Array:
         grid = self.grid
-        middle = (self._first + skipped) * grid.hop + grid.length // 2 - self._start
         cells = _EVERY_FRAME if speaking is None else speaking
-        return _select(self.values[skipped:], cells, middle, grid.hop, CELLS_PER_SECOND / grid.rate)
+        middle = self._first * grid.hop + grid.length // 2 - self._start + 0.5
+        scale = CELLS_PER_SECOND / grid.rate
+        score, count, news = pool_frames(
+            self.values, self.measure.trimmed, cells, middle * scale, grid.hop * scale, self._known
+        )
+        if not count:
+            raise NoSpeechError(f"the reference has no frame of speech for {self.measure.title}.")
+        return score, news
 
     def _slide(self, start: int, samples: int) -> range:
         """Move to a window, keeping the values that it shares. Return the frames to compute."""
@@ -157,23 +156,9 @@ def advance(tracks: Iterable[FrameTrack], pair: Pair, start: int) -> None:
                     track._failure = error
 
 
-# These two take less time than it costs to release the GIL, as NumPy would.
-@kernel(nogil=False)
+@kernel(nogil=False)  # NumPy would release the GIL, which costs more than the copy
 def _resized(values: Float32Array, length: int) -> Float32Array:
     resized = np.empty(length, np.float32)
     for index in range(min(length, len(values))):
         resized[index] = values[index]
     return resized
-
-
-@kernel(nogil=False)
-def _select(
-    values: Float32Array, cells: BoolArray, first_middle: int, hop: int, cells_per_sample: float
-) -> Float32Array:
-    """Return the values of frames whose middle is in a marked cell, or all if there are no cells."""
-    chosen, count = np.empty(len(values), np.float32), 0
-    for frame in range(len(values)):
-        cell = int((first_middle + frame * hop + 0.5) * cells_per_sample)
-        chosen[count] = values[frame]
-        count += len(cells) == 0 or cells[min(cell, len(cells) - 1)]
-    return chosen[:count]

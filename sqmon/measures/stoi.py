@@ -1,13 +1,15 @@
 """Short-time objective intelligibility."""
 
+import math
+
 from numpy.typing import ArrayLike
 
 from sqmon.dsp.arrays import Float32Array
 from sqmon.dsp.jit import kernel
-from sqmon.dsp.lane_fft import inlined_kernel
-from sqmon.dsp.lanes import LANES, Lanes, lane, load, maximum, minimum, splat, sqrt, where_greater
+from sqmon.dsp.lane_fft import inlined_kernel, inner_kernel
+from sqmon.dsp.lanes import Lanes, load, maximum, minimum, splat, sqrt, store, where_greater
 from sqmon.measures.checks import check_pair
-from sqmon.measures.envelopes import BANDS, SEGMENT, Envelopes, EnvelopeTrack
+from sqmon.measures.envelopes import BANDS, SCORES_ROW, SEGMENT, Envelopes, EnvelopeTrack
 
 CLIP = 1 + 10**0.75  # bounds the signal-to-distortion ratio at -15 dB
 
@@ -42,36 +44,35 @@ def correlation(x: Lanes, y: Lanes, xx: Lanes, yy: Lanes, xy: Lanes, count: int)
     return minimum(1, maximum(-1, (xy - x * y / count) * scale))
 
 
-@inlined_kernel
-def sum_lanes(values: Lanes, count: int) -> float:
-    """Add up the first `count` lanes, or all of them."""
-    result = 0.0
-    for index in range(LANES):
-        result += lane(values, index) if index < count else 0.0
-    return result
-
-
 @kernel
 def _summed_correlations(values: Float32Array, frames: int, segments: int) -> float:
-    """Scale each segment of the output to the reference's norm, clip it and correlate the two."""
+    scores = values[SCORES_ROW * frames :]
     result = 0.0
-    for first in range(0, segments, LANES):
-        correlations = splat(0)
-        for band in range(BANDS):
-            clean, output = band * frames + first, (BANDS + band) * frames + first
-            xx = yy = splat(0)
-            for n in range(SEGMENT):
-                x, y = load(values, clean + n), load(values, output + n)
-                xx, yy = xx + x * x, yy + y * y
-            gain = sqrt(xx) * inverse_norm(yy)
-            # Measuring from the first frame keeps a steady level from cancelling in the sums.
-            x0 = load(values, clean)
-            y0 = minimum(CLIP * x0, gain * load(values, output))
-            sum_x = sum_y = xx = yy = xy = splat(0)
-            for n in range(1, SEGMENT):
-                x = load(values, clean + n)
-                x, y = x - x0, minimum(CLIP * x, gain * load(values, output + n)) - y0
-                sum_x, sum_y, xx, yy, xy = sum_x + x, sum_y + y, xx + x * x, yy + y * y, xy + x * y
-            correlations += correlation(sum_x, sum_y, xx, yy, xy, SEGMENT)
-        result += sum_lanes(correlations, segments - first)
+    for segment in range(segments):
+        if math.isnan(scores[segment]):
+            store(scores, segment, _correlate_segments(values, frames, segment))
+        result += scores[segment]
     return result
+
+
+@inner_kernel
+def _correlate_segments(values: Float32Array, frames: int, first: int) -> Lanes:
+    """Scale each band of the output to the reference's norm, clip it and correlate the two."""
+    correlations = splat(0)
+    for band in range(BANDS):
+        clean, output = band * frames + first, (BANDS + band) * frames + first
+        xx = yy = splat(0)
+        for n in range(SEGMENT):
+            x, y = load(values, clean + n), load(values, output + n)
+            xx, yy = xx + x * x, yy + y * y
+        gain = sqrt(xx) * inverse_norm(yy)
+        # Measuring from the first frame keeps a steady level from cancelling in the sums.
+        x0 = load(values, clean)
+        y0 = minimum(CLIP * x0, gain * load(values, output))
+        sum_x = sum_y = xx = yy = xy = splat(0)
+        for n in range(1, SEGMENT):
+            x = load(values, clean + n)
+            x, y = x - x0, minimum(CLIP * x, gain * load(values, output + n)) - y0
+            sum_x, sum_y, xx, yy, xy = sum_x + x, sum_y + y, xx + x * x, yy + y * y, xy + x * y
+        correlations += correlation(sum_x, sum_y, xx, yy, xy, SEGMENT)
+    return correlations

@@ -1,0 +1,262 @@
+import dataclasses
+import gc
+import subprocess
+import sys
+import tracemalloc
+import weakref
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import sqmon
+from sqmon.dsp import critical_bands, lpc
+from sqmon.errors import NoSpeechError, ScoringError, TooShortError
+from sqmon.measures import envelopes, excerpt
+from sqmon.measures.excerpt import Excerpt
+from sqmon.measures.sliding import SlidingScorer
+from sqmon.measures.table import DEFAULT_KEYS, DNSMOS_KEYS, IMPROVEMENTS, SCORES
+from tests.measures import definitions
+from tests.measures.definitions import FRAME_KEYS
+from tests.measures.signals import KEYS, frames, noisy_pair, score
+
+RATE = 16000
+ALL_KEYS = [key for key in SCORES if key not in DNSMOS_KEYS]
+CHEAP_DEFAULTS = [key for key in DEFAULT_KEYS if key != "pesq"]
+
+
+def window(scorer, keys, signals, start, length, **options):
+    return scorer.score(keys, start, *(x[start : start + length] for x in signals), **options)
+
+
+def enhanced(seconds):
+    """Return a reference, an enhancer's output and its input."""
+    return *noisy_pair(seconds), noisy_pair(seconds, noise=0.03, seed=1)[1]
+
+
+def library_scores(reference, processed, noisy):
+    pair = reference, processed, RATE
+    scores = {key: score(key, *pair) for key in (*KEYS, "pesq", "snr", "si_sdr", "sdr")}
+    scores |= sqmon.composite(*pair)._asdict()
+    both = sqmon.score(*pair, measures="sir,sar", input=noisy, align=False)
+    for key in ("pesq", "stoi", "si_sdr"):
+        scores[f"{key}_improvement"] = scores[key] - score(key, reference, noisy)
+    return scores | dict(both)
+
+
+def spy(monkeypatch, module, name):
+    calls, function = [], getattr(module, name)
+    monkeypatch.setattr(module, name, lambda *args: calls.append(args) or function(*args))
+    return calls
+
+
+def test_an_excerpt_and_a_first_window_give_the_librarys_value_for_every_key():
+    reference, processed, noisy = enhanced(4)
+    expected = pytest.approx(library_scores(reference, processed, noisy), abs=1e-6)
+    whole = Excerpt(reference, processed, RATE, input=noisy)
+    assert {key: whole.score(key) for key in ALL_KEYS} == expected
+    assert SlidingScorer(RATE).score(ALL_KEYS, 0, reference, processed, noisy).scores == expected
+
+
+@pytest.mark.kernels
+@settings(max_examples=15)
+@given(
+    rate=st.sampled_from([8000, 16000]),
+    moves=st.lists(
+        st.tuples(
+            st.sampled_from([0, 0.0001, 0.013, 0.25, 0.4, 1, 2.7]),
+            st.floats(1.2, 2.5),
+            st.sets(st.sampled_from(KEYS), max_size=4),
+        ),
+        min_size=2,
+        max_size=6,
+    ),
+)
+def test_any_run_of_windows_pools_the_streams_own_frames(rate, moves):
+    pair = noisy_pair(20, rate, noise=0.02)
+    for side in pair:
+        side[4 * rate :][: rate // 4] = 0
+        side[2 * rate :][: rate // 2] *= 8  # moves STOI's threshold as it comes and goes
+    scorer, start = SlidingScorer(rate), 0
+    for advance, seconds, left_out in moves:
+        start, length = start + round(advance * rate), round(seconds * rate)
+        keys = [key for key in KEYS if key not in left_out]
+        expected = definitions.intelligibility(*pair, rate, start, start + length)
+        for key in FRAME_KEYS:
+            first = start + -start % definitions.framing(key, rate)[1]
+            expected[key] = score(key, *(side[first : start + length] for side in pair), rate)
+        scores = window(scorer, keys, pair, start, length).scores
+        assert scores == pytest.approx({key: expected[key] for key in keys}, abs=1e-5)
+
+
+def test_each_frame_is_reported_once_and_equals_the_batch_frame():
+    pair, scorer = noisy_pair(7), SlidingScorer(RATE)
+    results = [window(scorer, KEYS, pair, 0, seconds * RATE) for seconds in (2, 3)]
+    results += [window(scorer, KEYS, pair, start * RATE, 3 * RATE) for start in range(1, 5)]
+    assert set(results[0].frames) == set(FRAME_KEYS)
+    for key in set(FRAME_KEYS) - {"fwsegsnr"}:  # whose public frames are more precise
+        live = np.concatenate([result.frames[key] for result in results])
+        assert np.array_equal(live, frames(key, *pair).values)
+
+
+def test_a_step_analyses_only_the_new_second_and_only_once(monkeypatch):
+    pair, scorer, keys = noisy_pair(9), SlidingScorer(RATE), [*KEYS, "csig", "cbak"]
+    window(scorer, keys, pair, 0, 8 * RATE)
+    predictions, spectra = (
+        spy(monkeypatch, lpc, "predict"),
+        spy(monkeypatch, critical_bands, "analyse"),
+    )
+    third_octaves = spy(monkeypatch, envelopes, "_analyse")
+    assert not window(scorer, keys, pair, RATE, 8 * RATE).failures
+    assert [call[3] for call in predictions + spectra] == [134, 134]
+    ((*_, stale, _),) = third_octaves
+    assert 50 < len(stale) < 110
+
+
+def test_pesq_is_computed_once_for_itself_and_the_composites(monkeypatch):
+    import sqmon.measures.pesq as module
+
+    calls = spy(monkeypatch, sys.modules[module.__name__], "raw_score")
+    result = SlidingScorer(RATE).score(["pesq", "csig", "cbak", "covl"], 0, *noisy_pair(4))
+    assert (len(result.scores), len(calls)) == (4, 1)
+
+
+def test_the_composites_keep_their_own_pesq_mode():
+    pair = noisy_pair(4)
+    scores = SlidingScorer(RATE, "nb").score(["pesq", "covl"], 0, *pair).scores
+    assert scores == {
+        "pesq": sqmon.pesq(*pair, RATE, "nb"),
+        "covl": sqmon.composite(*pair, RATE).covl,
+    }
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("start", [0, 8000, 12345])
+def test_only_frames_in_which_the_reference_speaks_are_pooled(start):
+    pair, length = noisy_pair(3), 2 * RATE + 7
+    speaking = np.random.default_rng(0).random(-(-length // 80)) < 0.6
+    result = window(SlidingScorer(RATE), FRAME_KEYS, pair, start, length, speaking=speaking)
+    for key in FRAME_KEYS:
+        times, values = frames(key, *(side[: start + length] for side in pair))
+        middles = np.rint(times * RATE).astype(int) - start
+        inside = middles >= definitions.framing(key, RATE)[0] // 2
+        spoken = values[inside][speaking[middles[inside] // 80]]
+        assert result.scores[key] == pytest.approx(definitions.pool(key, spoken), abs=1e-3)
+        assert len(result.frames[key]) == len(spoken)
+
+
+def test_a_window_without_speech_has_no_scores_and_does_no_harm():
+    pair, scorer = noisy_pair(5), SlidingScorer(RATE)
+    pair[0][: 2 * RATE] = 0
+    for start, length, speaking, error in [
+        (0, RATE, None, NoSpeechError),
+        (2 * RATE, 300, None, TooShortError),
+        (2 * RATE, RATE, np.zeros(200, bool), NoSpeechError),
+    ]:
+        result = window(scorer, FRAME_KEYS, pair, start, length, speaking=speaking)
+        assert [type(result.failures[key]) for key in FRAME_KEYS] == [error] * 6
+    later = (KEYS, pair, 2 * RATE, 2 * RATE)
+    assert window(scorer, *later).scores == window(SlidingScorer(RATE), *later).scores
+
+
+def test_a_measure_that_fails_costs_only_that_measure_for_that_window(monkeypatch):
+    wss, broken = excerpt.FRAME_MEASURES["wss"], [True]
+
+    def fill(block, values):
+        if broken:
+            raise RuntimeError("broken")
+        wss.fill(block, values)
+
+    monkeypatch.setitem(excerpt.FRAME_MEASURES, "wss", dataclasses.replace(wss, fill=fill))
+    pair, scorer, keys = noisy_pair(3), SlidingScorer(RATE), KEYS[::-1]
+    result = window(scorer, keys, pair, 0, 2 * RATE)
+    assert (list(result.failures), len(result.scores)) == (["wss"], len(KEYS) - 1)
+    broken.clear()
+    assert window(scorer, keys, pair, 0, 3 * RATE).scores["wss"] == score("wss", *pair)
+    excerpt._frame_measures.cache_clear()
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("side", [0, 1])
+@pytest.mark.parametrize("sample", [np.nan, np.inf, 3e38])
+def test_a_wild_sample_never_gives_nan_and_later_windows_are_unharmed(side, sample):
+    pair, scorer = noisy_pair(5), SlidingScorer(RATE)
+    pair[side][20000] = sample
+    for start in (0, RATE):
+        result = window(scorer, KEYS, pair, start, 3 * RATE)
+        assert np.isfinite(list(result.scores.values())).all()
+        assert all(isinstance(error, ScoringError) for error in result.failures.values())
+        assert sorted([*result.scores, *result.failures]) == sorted(KEYS)
+    later = (KEYS, pair, 2 * RATE, 3 * RATE)
+    expected = window(SlidingScorer(RATE), *later).scores
+    assert window(scorer, *later).scores == pytest.approx(expected, abs=1e-6)
+
+
+def test_infinite_ratios_are_clamped():
+    speech = noisy_pair(2)[0]
+    keys = ["snr", "si_sdr", "si_sdr_improvement"]
+    scores = SlidingScorer(RATE).score(keys, 0, speech, speech, speech).scores
+    assert scores == {"snr": 100, "si_sdr": 100, "si_sdr_improvement": 0}
+
+
+def test_an_input_that_starts_late_is_compared_on_its_own_part():
+    reference, processed, noisy = enhanced(6)
+    processed[: 2 * RATE] = 0
+    keys, tail = [*IMPROVEMENTS, "sir", "sar"], slice(2 * RATE, None)
+    scores = SlidingScorer(RATE).score(keys, 0, reference, processed, noisy[tail]).scores
+    expected = library_scores(reference[tail], processed[tail], noisy[tail])
+    assert scores == pytest.approx({key: expected[key] for key in keys}, abs=1e-6)
+
+
+def test_stoi_improvement_slides():
+    signals, scorer = enhanced(5), SlidingScorer(RATE)
+    for start in (0, RATE, 2 * RATE):
+        gain = window(scorer, ["stoi_improvement"], signals, start, 3 * RATE).scores
+        after, before = (
+            definitions.intelligibility(signals[0], side, RATE, start, start + 3 * RATE)["stoi"]
+            for side in signals[1:]
+        )
+        assert gain == {"stoi_improvement": pytest.approx(after - before, abs=1e-5)}
+
+
+def test_measures_of_an_input_fail_without_one():
+    result = SlidingScorer(RATE).score(["sir", "stoi_improvement", "stoi"], 0, *noisy_pair(2))
+    assert list(result.scores) == ["stoi"]
+    assert "needs the input" in str(result.failures["sir"])
+
+
+def test_a_position_years_into_a_stream_scores_like_the_start():
+    pair, far = noisy_pair(2), 5 * 365 * 86400 * RATE // 15360 * 15360  # on every frame grid
+    assert SlidingScorer(RATE).score(KEYS, far, *pair).scores == {k: score(k, *pair) for k in KEYS}
+
+
+def test_a_stream_keeps_under_100_kb_and_no_audio():
+    pair = noisy_pair(12)
+    window(SlidingScorer(RATE), CHEAP_DEFAULTS, pair, 0, 8 * RATE)
+    tracemalloc.start()
+    scorer = SlidingScorer(RATE)
+    for start in range(4):
+        window(scorer, CHEAP_DEFAULTS, pair, start * RATE, 8 * RATE)
+    gc.collect()
+    with_scorer = tracemalloc.get_traced_memory()[0]
+    audio = weakref.ref(pair[0])
+    del pair
+    assert audio() is None
+    without_audio = tracemalloc.get_traced_memory()[0]
+    del scorer
+    held = min(with_scorer, without_audio) - tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert 50_000 < held < 100 * 1024
+
+
+def test_the_default_measures_without_pesq_import_neither_it_nor_scipy_signal():
+    code = f"""
+import sys
+from sqmon.measures.sliding import SlidingScorer
+from sqmon.speech import bundled_speech
+speech = bundled_speech()[:32000]
+assert not SlidingScorer(16000).score({CHEAP_DEFAULTS}, 0, speech, speech / 2).failures
+assert not {{"sqmon.measures.pesq", "scipy.signal", "scipy.fft"}} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
