@@ -16,11 +16,12 @@ from sqmon.errors import ConfigError
 from sqmon.transport.endpoints import parse_endpoints
 from sqmon.transport.keys import PathLike, SenderKeys
 from sqmon.transport.publisher import Destination, Publisher, pool
-from sqmon.transport.track import NANOSECONDS, new_run_id
+from sqmon.transport.recording import BLOCKS_PER_SECOND, NANOSECONDS, new_run_id, parse_role
 from sqmon.wire import Role, WireError
 
-_ROLES = tuple(Role)
-_MESSAGES_PER_SECOND = 4  # at least: longer blocks are cut
+_REFERENCE, _PROCESSED, _INPUT = Role  # quicker to look up than members
+_ORDER = operator.itemgetter(0)
+_WIRE_FORMATS = {dtype: pcm_format for pcm_format, dtype in enumerate(wire.PCM_TYPES)}
 
 
 class Tap:
@@ -71,25 +72,21 @@ class Tap:
         `time_ns` is the Unix time of their first sample; by default, their last one is now.
         A closed tap sends nothing.
         """
-        given = [
-            (role, self._rate(role), _wire_samples(role, samples))
-            for role, samples in zip(_ROLES, (reference, processed, input), strict=True)
-            if samples is not None
-        ]
-        now = time.time_ns()
-        with self._lock:
-            if self._closed:
-                return
-            pieces = []
-            for role, rate, samples in given:
-                first_ns = now - len(samples) * NANOSECONDS // rate if time_ns is None else time_ns
-                most = rate // _MESSAGES_PER_SECOND
+        pieces = []
+        for role, given in ((_INPUT, input), (_REFERENCE, reference), (_PROCESSED, processed)):
+            if given is not None:
+                samples, rate = _wire_samples(role, given), self._rate(role)
+                first_ns = time_ns
+                if first_ns is None:
+                    first_ns = time.time_ns() - len(samples) * NANOSECONDS // rate
+                most = rate // BLOCKS_PER_SECOND
                 for start in range(0, len(samples), most):
-                    offset_ns = start * NANOSECONDS // rate
-                    piece = samples[start : start + most]
-                    pieces.append((offset_ns, self._message(role, piece, first_ns + offset_ns)))
-            pieces.sort()  # in long blocks, no role may run far ahead of the others
-            self._publish([message for _, message in pieces])
+                    piece_ns = first_ns + start * NANOSECONDS // rate
+                    pieces.append((start // most, role, samples[start : start + most], piece_ns))
+        pieces.sort(key=_ORDER)  # long blocks take turns
+        with self._lock:
+            if not self._closed:
+                self._publish([self._message(role, piece, ns) for _, role, piece, ns in pieces])
 
     def skip(self, role: str | Role, samples: int) -> None:
         """Say that a role missed samples, which then count as transport loss and not as damage."""
@@ -97,7 +94,7 @@ class Tap:
         if missed < 0:
             raise WireError("position", f"cannot skip {missed} samples: positions only go forward")
         with self._lock:
-            self._positions[_role(role)] += missed
+            self._positions[parse_role(role)] += missed
 
     def close(self) -> None:
         """End the stream. The last tap of an endpoint waits up to a second for its messages."""
@@ -136,7 +133,7 @@ class Tap:
 
     def _message(self, role: Role, samples: NDArray[Any], time_ns: int, end: bool = False) -> bytes:
         # `wire.encode` would check the stream's name again for every message.
-        pcm_format = wire.S16 if samples.itemsize == 2 else wire.F32
+        pcm_format = _WIRE_FORMATS[samples.dtype]
         rate, position = self._rates[role], self._positions[role]
         header = wire.HEADER.pack(
             wire.VERSION, role, pcm_format, end, rate, self._run_id, position, time_ns
@@ -146,16 +143,9 @@ class Tap:
         return self._topic + header + samples.tobytes()
 
 
-def _role(name: str | Role) -> Role:
-    for role in _ROLES:
-        if name is role or name == role.label:
-            return role
-    raise WireError("role", f"{name!r} is not a role. Use reference, processed or input.")
-
-
 def _rates_by_role(sample_rate: int | Mapping[str, int]) -> dict[Role, int]:
     if isinstance(sample_rate, Mapping):
-        rates = {_role(name): rate for name, rate in sample_rate.items()}
+        rates = {parse_role(name): rate for name, rate in sample_rate.items()}
     else:
         rates = dict.fromkeys(Role, sample_rate)
     for rate in rates.values():
@@ -168,6 +158,8 @@ def _rates_by_role(sample_rate: int | Mapping[str, int]) -> dict[Role, int]:
 def _wire_samples(role: Role, given: ArrayLike) -> NDArray[Any]:
     """Return mono samples in one of the wire's two formats."""
     samples = np.asarray(given)
+    if samples.dtype in _WIRE_FORMATS and samples.ndim == 1:
+        return samples
     kind = samples.dtype.kind
     if kind == "f":
         samples = samples.astype(wire.PCM_TYPES[wire.F32], copy=False)

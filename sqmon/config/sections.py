@@ -12,7 +12,7 @@ from sqmon.stream.settings import MonitorSettings, Pauses
 
 # sqmon's own labels, then those that Prometheus gives a meaning to.
 RESERVED_LABELS = frozenset(
-    {"stream", "group", "state", "role", "kind", "mode", "source", "measure", "reason"}
+    {"stream", "group", "state", "role", "kind", "mode", "source", "measure", "reason", "outcome"}
     | {"le", "quantile", "job", "instance"}
 )
 _STANDARD = MonitorSettings()

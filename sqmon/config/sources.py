@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, model_validator
 
@@ -23,6 +23,7 @@ from sqmon.config.values import (
 )
 from sqmon.transport.endpoints import parse_endpoints
 from sqmon.transport.pcm import FORMATS, MAX_CHANNELS
+from sqmon.transport.recording import Route
 from sqmon.wire import Role
 
 ChannelNumber = Annotated[int, Field(ge=1, le=MAX_CHANNELS)]
@@ -62,14 +63,6 @@ class StreamChannels(Section):
         return self
 
 
-class Route(NamedTuple):
-    """One role of one stream, and the channel that carries it."""
-
-    stream: str
-    role: Role
-    channel: Channel
-
-
 class _Source(Section):
     name: Name
 
@@ -92,15 +85,15 @@ class _Socket(_Source):
 class _Interleaved(_Source):
     streams: Annotated[tuple[StreamChannels, ...], Field(min_length=1)] = ()
 
-    def routes(self) -> Iterator[Route]:
+    def channel_map(self) -> Iterator[tuple[Route, Channel]]:
         pair = StreamChannels(name=self.name, reference=Channel(), processed=Channel(channel=2))
         for stream in self.streams or (pair,):
             for role in Role:
                 if channel := getattr(stream, role.label):
-                    yield Route(stream.name, role, channel)
+                    yield Route(stream.name, role, channel.channel - 1), channel
 
     def feeds(self) -> Iterator[tuple[str, Role]]:
-        return ((route.stream, route.role) for route in self.routes())
+        return ((route.stream, route.role) for route, _ in self.channel_map())
 
 
 class Curve(Section):
@@ -124,7 +117,7 @@ class ZeromqPcmConfig(_Socket, _Interleaved):
     def _check_channels(self) -> Self:
         if len(self.bind + self.connect) > 1:
             raise Mistake("bare PCM comes from one sender. Give each endpoint its own source.")
-        for stream, role, channel in self.routes():
+        for (stream, role, _), channel in self.channel_map():
             what = f"the {role.label} of {show(stream)}"
             if channel.device or channel.rate:
                 raise Mistake(f"{what} must be just a channel number.", "streams")
@@ -141,6 +134,22 @@ class DeviceConfig(_Interleaved):
     type: Literal["device"] = "device"
     device: Text
     rate: SampleRate | None = None  # the device's own
+
+    @model_validator(mode="after")
+    def _check_rates(self) -> Self:
+        names = [name for name, _ in self.devices()]
+        if len(names) > len(set(names)):
+            raise Mistake("a device can have only one rate. Give its channels the same.", "streams")
+        return self
+
+    def devices(self) -> dict[tuple[str, int | None], list[Route]]:
+        """The routes of each device, by its name and rate."""
+        routes: dict[tuple[str, int | None], list[Route]] = {}
+        for route, channel in self.channel_map():
+            device = channel.device or self.device
+            rate = channel.rate or (self.rate if device == self.device else None)
+            routes.setdefault((device, rate), []).append(route)
+        return routes
 
 
 class Noise(Section):

@@ -6,9 +6,9 @@ import time
 from sqmon.config import Config
 from sqmon.config.sources import ZeromqPcmConfig
 from sqmon.sources.base import Sink
-from sqmon.sources.channels import ChannelTracks
 from sqmon.sources.subscriber import BATCH_BYTES, BATCH_MESSAGES, Subscriber
 from sqmon.transport.pcm import FrameSplitter
+from sqmon.transport.recording import Recording
 from sqmon.transport.sockets import Socket
 
 _SILENT_SECONDS = 4.0
@@ -27,7 +27,8 @@ class ZeromqPcmSource(Subscriber):
     def _start_over(self) -> None:
         """Bare PCM has no positions, so what follows a break of unknown length is a new run."""
         self._splitter = FrameSplitter(self._source.format, self._source.channels)
-        self._tracks: ChannelTracks | None = None
+        routes = (route for route, _ in self._source.channel_map())
+        self._recording = Recording(routes, self._source.rate)
 
     def _peer_lost(self) -> None:
         self._lost = True
@@ -56,9 +57,7 @@ class ZeromqPcmSource(Subscriber):
         pieces.clear()
         if len(frames):
             self._heard_at = time.monotonic()
-            if self._tracks is None:
-                self._tracks = ChannelTracks(self._source.routes(), self._source.rate, len(frames))
-            self._sink.deliver(self._tracks.blocks(frames))
+            self._sink.deliver(self._recording.blocks(frames, time.time_ns()))
 
     def _update_state(self) -> None:
         # The news of a lost sender overtakes its last messages, which belong to the old run.

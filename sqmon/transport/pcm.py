@@ -1,44 +1,28 @@
 """Bare interleaved PCM, which pipes and sockets may cut anywhere."""
 
 from io import BytesIO
-from typing import Any, NamedTuple
+from typing import Any
 
 import soundfile
 from numpy.typing import NDArray
 
+from sqmon.audio.files import ENCODINGS
+
 MAX_CHANNELS = 256
-
-
-class PcmFormat(NamedTuple):
-    width: int  # bytes
-    subtype: str  # libsndfile's name
-    endian: str = "LITTLE"
-
-
-# ffmpeg's names, and short ones for the wire format's own two.
-FORMATS = {
-    "s16le": PcmFormat(2, "PCM_16"),
-    "s16be": PcmFormat(2, "PCM_16", "BIG"),
-    "s24le": PcmFormat(3, "PCM_24"),
-    "s32le": PcmFormat(4, "PCM_32"),
-    "f32le": PcmFormat(4, "FLOAT"),
-    "f64le": PcmFormat(8, "DOUBLE"),
-    "u8": PcmFormat(1, "PCM_U8"),
-    "mulaw": PcmFormat(1, "ULAW"),
-    "alaw": PcmFormat(1, "ALAW"),
-    "s16": PcmFormat(2, "PCM_16"),
-    "f32": PcmFormat(4, "FLOAT"),
-}
+# The wire format's own two encodings have short names too.
+FORMATS = {name: name for name in ENCODINGS} | {"s16": "s16le", "f32": "f32le"}
 
 
 class FrameSplitter:
     """Turn pieces of any length into whole frames, and keep the rest for the next piece."""
 
     def __init__(self, pcm_format: str, channels: int) -> None:
-        self._format = FORMATS[pcm_format]
+        self._subtype, self._endian = ENCODINGS[FORMATS[pcm_format]]
+        bits = int("".join(filter(str.isdigit, pcm_format)) or 8)
+        self._dtype = "int16" if bits <= 16 else "float32"
         self._channels = channels
         self._rest = b""
-        self.frame_size = self._format.width * channels
+        self.frame_size = bits // 8 * channels
 
     def split(self, piece: bytes) -> NDArray[Any]:
         """Return int16 or float32 samples, with a row for each frame and a column per channel."""
@@ -47,11 +31,11 @@ class FrameSplitter:
         self._rest = data[whole:]
         frames: NDArray[Any] = soundfile.read(
             BytesIO(data[:whole]),
-            dtype="int16" if self._format.width <= 2 else "float32",
+            dtype=self._dtype,
             always_2d=True,
             format="RAW",
-            subtype=self._format.subtype,
-            endian=self._format.endian,
+            subtype=self._subtype,
+            endian=self._endian,
             channels=self._channels,
             samplerate=1,  # required, but of no account
         )[0]

@@ -1,0 +1,153 @@
+"""`sqmon send`: files or piped PCM as a stream."""
+
+import math
+import signal
+import time
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import click
+
+from sqmon import wire
+from sqmon.audio.files import STDIN, RawFormat
+from sqmon.errors import SqmonError
+from sqmon.transport.endpoints import parse_endpoints
+from sqmon.transport.feeds import looped, open_feed
+from sqmon.transport.keys import SenderKeys
+from sqmon.transport.lossless import LosslessSender
+from sqmon.transport.pcm import FORMATS
+from sqmon.transport.recording import parse_role
+from sqmon.transport.replay import replay
+from sqmon.wire import Role
+
+# Beyond both of these, a monitor may be too slow to take it all.
+_SAFE_SECONDS, _SAFE_SPEED = 60, 50
+_notify = partial(click.echo, err=True)
+
+
+def _speed(typed: str) -> float:
+    speed = math.inf if typed.lower() == "max" else float(typed.removesuffix("x"))
+    if not (speed == 0 or speed >= 0.001):
+        raise ValueError("give a multiple of real time, or max")
+    return speed or math.inf
+
+
+@click.command("send")
+@click.argument("reference")
+@click.argument("processed", required=False)
+@click.option("--input", "noisy", metavar="FILE", help="What an enhancer was given.")
+@click.option("--stream", metavar="NAME", help="The stream's name.  [default: the file's]")
+@click.option(
+    "--zmq",
+    metavar="ENDPOINT",
+    multiple=True,
+    default=[wire.DEFAULT_ENDPOINT],
+    show_default=True,
+    help="The monitor. Repeat it for each replica.",
+)
+@click.option("--bind", is_flag=True, help="Listen on the endpoint, for a monitor that connects.")
+@click.option("--speed", type=_speed, metavar="N|max", help="Times real time.  [default: 1]")
+@click.option("--loop", is_flag=True, help="Repeat the files until interrupted.")
+@click.option(
+    "--role",
+    "role_names",
+    metavar="ROLE,ROLE",
+    multiple=True,
+    help="The role of each channel.  [default: reference,processed,input]",
+)
+@click.option("--rate", type=click.IntRange(wire.MIN_RATE, wire.MAX_RATE), help="Of bare PCM.")
+@click.option(
+    "--format",
+    "pcm_format",
+    type=click.Choice(list(FORMATS), case_sensitive=False),
+    default="s16le",
+    show_default=True,
+    help="Of bare PCM.",
+)
+@click.option("--channels", type=click.IntRange(1, len(Role)), help="Of bare PCM: one per role.")
+@click.option("--server-key", metavar="FILE", help="For CURVE: the monitor's public key.")
+@click.option("--secret-key", metavar="FILE", help="For CURVE: this sender's secret key.")
+@click.option(
+    "--timeout",
+    type=click.IntRange(1, 1_000_000),
+    default=60,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long to wait for a monitor.",
+)
+def command(
+    reference: str,
+    processed: str | None,
+    noisy: str | None,
+    stream: str | None,
+    zmq: tuple[str, ...],
+    bind: bool,
+    speed: float | None,
+    loop: bool,
+    role_names: tuple[str, ...],
+    rate: int | None,
+    pcm_format: str,
+    channels: int | None,
+    server_key: str | None,
+    secret_key: str | None,
+    timeout: int,
+) -> None:
+    """Send two mono files, or one with the reference and the processed audio as its channels.
+
+    "-" is standard input, with WAV or bare PCM. Nothing is sent until a monitor subscribes.
+    """
+    paths = [path for path in (reference, processed, noisy) if path is not None]
+    if paths.count(STDIN) > 1:
+        raise SqmonError("only one argument can be standard input.")
+    roles = [parse_role(name.strip().lower()) for names in role_names for name in names.split(",")]
+    channels = channels or (1 if processed else len(roles) or 2)
+    raw = RawFormat(rate, FORMATS[pcm_format], channels) if rate else None
+    endpoints = parse_endpoints(",".join(zmq), bind=bind)
+    keys = SenderKeys.read(server_key, secret_key)
+    if stream is None:
+        stream = "stdin" if STDIN in paths else Path(processed or reference).stem
+
+    # The monitor's subscription comes while a pipe is still starting up.
+    with LosslessSender(
+        stream, endpoints, bind=bind, keys=keys, timeout=timeout, notify=_notify
+    ) as sender:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            feeds = [open_feed(path, raw) for path in paths]
+            roles = _assign_roles(paths, [feed.channels for feed in feeds], roles, bool(noisy))
+            feeds = looped(feeds) if loop else feeds
+            sender.wait()
+            started = time.monotonic()
+            seconds = replay(stream, feeds, roles, sender, speed)
+        except KeyboardInterrupt:
+            raise click.exceptions.Exit(0) from None  # the usual way to end a loop or a pipe
+    _notify(f"Sent {seconds:.1f} s as {stream}.")
+    if seconds > max(_SAFE_SECONDS, _SAFE_SPEED * (time.monotonic() - started)):
+        _notify("A monitor drops what comes far ahead of its scoring, and counts it as lost.")
+
+
+def _assign_roles(
+    paths: Sequence[str], channels: Sequence[int], named: list[Role], has_input: bool
+) -> list[Role]:
+    """Return a role for each channel of the files, in order."""
+    total = sum(channels)
+    if named:
+        roles = [*named, *[Role.INPUT] * has_input]
+    elif total == 1 + has_input:
+        raise SqmonError(
+            f"{paths[0]} has one channel. Add the processed audio, or say which --role this is."
+        )
+    elif len(paths) > 1 + has_input:
+        roles = list(Role)[: len(paths)]
+    else:
+        roles = list(Role)[: max(total, 2 + has_input)]
+    if len(set(roles)) < len(roles):
+        raise SqmonError("a role is named twice.")
+    if len(roles) != total:
+        found = ", ".join(f"{path} has {n}" for path, n in zip(paths, channels, strict=True))
+        raise SqmonError(
+            f"each of {', '.join(role.label for role in roles)} needs one channel, but {found}.\n"
+            "Make mono files, as with: sox stereo.wav mono.wav remix 1"
+        )
+    return roles

@@ -1,0 +1,95 @@
+"""Sources on sound devices: channels that are recorded, and probes that play and record."""
+
+import pickle
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+
+from sqmon import wire
+from sqmon.config.sources import DeviceConfig, ProbeConfig
+from sqmon.sources.base import Sink
+from sqmon.sources.child import Child
+from sqmon.sources.device_list import SOUNDCARD_COMMAND, require_portaudio
+from sqmon.sources.programme import build_programme
+from sqmon.sources.soundcard import LENGTH, Job
+from sqmon.sources.supervised import Supervised
+from sqmon.transport.recording import Route
+
+_TICK_SECONDS = 0.1
+_RESTS = (1.0, 2.0, 4.0)
+_OPEN_SECONDS = 15.0
+_SILENT_SECONDS = 4.0
+
+
+class _Device(Supervised):
+    """One device in one direction, with its own clock and its own process."""
+
+    def __init__(self, name: str, job: Job, sink: Sink) -> None:
+        super().__init__(name, f"the process for device {job.device!r}", SOUNDCARD_COMMAND, _RESTS)
+        self._job = job
+        self._sink = sink
+
+    def _attend(self, child: Child) -> str | None:
+        child.write(pickle.dumps(self._job))
+        unread = bytearray()
+        quiet, patience = 0.0, _OPEN_SECONDS
+        while not self._stopping.is_set():
+            unread += child.exchange(_TICK_SECONDS)
+            quiet += _TICK_SECONDS  # not by the clock: a hold-up here is not the device's fault
+            if blocks := _take_blocks(unread):
+                self._sink.deliver(blocks)
+                self._report_up()
+                quiet, patience = 0.0, _SILENT_SECONDS
+            if departure := child.departure():
+                return departure
+            if quiet > patience:
+                return f"gave no audio for {patience:g} s"
+        return None
+
+
+def _take_blocks(unread: bytearray) -> list[tuple[str, wire.Block]]:
+    blocks = []
+    while len(unread) >= LENGTH.size:
+        end = LENGTH.size + LENGTH.unpack_from(unread)[0]
+        if len(unread) < end:
+            break
+        blocks.append(wire.decode(bytes(unread[LENGTH.size : end])))
+        del unread[:end]
+    return blocks
+
+
+class DeviceSource:
+    """It is up while all of its devices are."""
+
+    def __init__(self, name: str, jobs: Iterable[Job], sink: Sink) -> None:
+        require_portaudio()
+        self._devices = [_Device(name, job, sink) for job in jobs]
+
+    @property
+    def up(self) -> bool:
+        return all(device.up for device in self._devices)
+
+    @property
+    def alive(self) -> bool:
+        return all(device.alive for device in self._devices)
+
+    def start(self) -> None:
+        for device in self._devices:
+            device.start()
+
+    def stop(self) -> None:
+        with ThreadPoolExecutor(len(self._devices)) as pool:
+            list(pool.map(_Device.stop, self._devices))
+
+
+def recording_jobs(source: DeviceConfig) -> list[Job]:
+    return [Job(device, rate, routes) for (device, rate), routes in source.devices().items()]
+
+
+def probe_jobs(probe: ProbeConfig) -> list[Job]:
+    assert probe.play and probe.record
+    programme, routes = build_programme(probe)
+    returned = Route(probe.name, wire.Role.PROCESSED, probe.record.channel - 1)
+    return [
+        Job(probe.play.device, probe.rate, routes, programme, probe.play.channel),
+        Job(probe.record.device, probe.output_rate, [returned]),
+    ]

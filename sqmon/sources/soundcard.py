@@ -1,0 +1,157 @@
+"""The program that talks to PortAudio: `python -m sqmon.sources.soundcard [list]`.
+
+It runs in a process of its own. PortAudio blocks for good on a frozen sound server, learns of new
+devices only when it starts, and needs its callback served sooner than a busy daemon could.
+It reads a pickled `Job`, and writes messages of the wire format, each after its length.
+"""
+
+import json
+import os
+import pickle
+import struct
+import sys
+import time
+from collections import deque
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sqmon import wire
+from sqmon.transport.recording import NANOSECONDS, Recording, Route
+
+LENGTH = struct.Struct("<I")
+NO_PORTAUDIO = 3  # an exit status
+_CALLBACKS_PER_SECOND = 50
+_WRITE_SECONDS = 0.1
+_MOST_WAITING = 10 * _CALLBACKS_PER_SECOND
+_SILENT_SECONDS = 3.0
+_SOUND_SERVERS = {"pulse", "pipewire"}
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """Record a device. With a `programme`, play its last column instead, and report that."""
+
+    device: str
+    rate: int | None
+    routes: list[Route]
+    programme: NDArray[np.int16] | None = None
+    play_channel: int = 1
+
+
+class Capture:
+    """Takes frames from PortAudio's thread, and numbers them so that what was lost shows."""
+
+    def __init__(self, routes: list[Route], rate: int) -> None:
+        self._recording = Recording(routes, rate)
+        self._waiting: deque[tuple[int, NDArray[Any], int]] = deque(maxlen=_MOST_WAITING)
+        self._position = 0
+        self.heard_ns = time.monotonic_ns()
+
+    def take(self, frames: NDArray[Any], *, overflowed: bool = False) -> None:
+        now = time.monotonic_ns()
+        if overflowed:  # PortAudio does not say how much is gone, so the clock has to
+            elapsed = (now - self.heard_ns) * self._recording.rate // NANOSECONDS
+            self._position += max(elapsed - len(frames), len(frames))
+        self._waiting.append((self._position, frames, time.time_ns()))
+        self._position += len(frames)
+        self.heard_ns = now
+
+    def blocks(self) -> list[tuple[str, wire.Block]]:
+        blocks = []
+        while self._waiting:
+            self._recording.position, frames, taken_ns = self._waiting.popleft()
+            blocks += self._recording.blocks(frames, taken_ns)
+        return blocks
+
+
+def _quit(status: int, message: object = "") -> NoReturn:
+    print(message, file=sys.stderr, flush=True)
+    os._exit(status)  # closing PortAudio may never return
+
+
+def _usual_rate(sounddevice: Any, device: dict[str, Any]) -> int:
+    """Hardware runs at its own rate. A sound server converts well, and does not tell its own."""
+    names = {each["name"] for each in sounddevice.query_devices()}
+    if names & _SOUND_SERVERS and device["name"] in {*_SOUND_SERVERS, "default"}:
+        return 16000
+    return min(max(round(device["default_samplerate"]), wire.MIN_RATE), wire.MAX_RATE)
+
+
+def _open(sounddevice: Any, job: Job) -> tuple[Any, Capture]:
+    programme = job.programme
+    kind = "input" if programme is None else "output"
+    device = sounddevice.query_devices(
+        int(job.device) if job.device.isdecimal() else job.device, kind
+    )
+    rate = job.rate or _usual_rate(sounddevice, device)
+    needed = max(route.column + 1 for route in job.routes) if kind == "input" else job.play_channel
+    available = device[f"max_{kind}_channels"]
+    if needed > available:
+        raise ValueError(f"channel {needed} is wanted, but the device has {available}")
+    capture = Capture(job.routes, rate)
+    played = 0
+
+    def record(frames: NDArray[Any], _count: int, _time: Any, status: Any) -> None:
+        capture.take(frames.copy(), overflowed=status.input_overflow)
+
+    def play(out: NDArray[Any], count: int, _time: Any, _status: Any) -> None:
+        nonlocal played
+        assert programme is not None
+        frames = programme.take(np.arange(played, played + count), axis=0, mode="wrap")
+        played = (played + count) % len(programme)
+        out.fill(0)
+        out[:, job.play_channel - 1] = frames[:, -1]
+        capture.take(frames)
+
+    stream = (sounddevice.InputStream if kind == "input" else sounddevice.OutputStream)(
+        device=device["index"],
+        samplerate=rate,
+        channels=max(needed, min(available, 2)),  # mono would be a mix of both channels
+        dtype="float32" if kind == "input" else "int16",
+        blocksize=rate // _CALLBACKS_PER_SECOND,
+        latency=0.2,
+        dither_off=True,
+        callback=record if kind == "input" else play,
+    )
+    return stream, capture
+
+
+def _relay(stream: Any, capture: Capture) -> NoReturn:
+    stream.start()
+    capture.heard_ns = time.monotonic_ns()
+    while stream.active:
+        silence = (time.monotonic_ns() - capture.heard_ns) / NANOSECONDS
+        for name, block in capture.blocks():
+            message = wire.encode(name, block)
+            sys.stdout.buffer.write(LENGTH.pack(len(message)) + message)
+        sys.stdout.buffer.flush()
+        if silence > _SILENT_SECONDS:
+            _quit(1, "the device is frozen")
+        time.sleep(_WRITE_SECONDS)
+    _quit(1, "the device has stopped")
+
+
+def main() -> NoReturn:
+    try:
+        import sounddevice
+    except OSError as error:
+        _quit(NO_PORTAUDIO, error)
+    if sys.argv[1:] == ["list"]:
+        apis = sounddevice.query_hostapis()
+        devices = sounddevice.query_devices()
+        print(json.dumps([each | {"api": apis[each["hostapi"]]["name"]} for each in devices]))
+        sys.stdout.flush()
+        _quit(0)
+    try:
+        _relay(*_open(sounddevice, pickle.load(sys.stdin.buffer)))
+    except ValueError as error:
+        _quit(1, f"{error}; `sqmon devices` lists the devices")
+    except (sounddevice.PortAudioError, BrokenPipeError) as error:
+        _quit(1, error)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,111 @@
+"""A sender that drops nothing: it waits for a subscriber, and for room in the queue."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import Self
+
+import zmq
+
+from sqmon import wire
+from sqmon.errors import SqmonError
+from sqmon.transport.keys import SenderKeys
+from sqmon.transport.sockets import Context, Socket, attach, new_sender, waiting_frames
+
+_NOTICE_SECONDS = 2.0
+_STRAGGLER_SECONDS = 0.5  # for the other endpoints, once one has subscribed
+
+
+class LosslessSender:
+    """Sends one stream to each endpoint that subscribes to it: of shards, there is just one."""
+
+    def __init__(
+        self,
+        stream: str,
+        endpoints: Sequence[str],
+        *,
+        bind: bool,
+        keys: SenderKeys | None,
+        timeout: float,
+        notify: Callable[[str], None],
+    ) -> None:
+        """`timeout` is how long to wait for a monitor, and `notify` gets news for the user."""
+        self._topic = wire.topic(stream)
+        self._where = ", ".join(endpoints)
+        self._timeout = timeout
+        self._notify = notify
+        self._context: Context = zmq.Context()
+        self._prefixes: dict[Socket, set[bytes]] = {}  # those subscribed to that match the stream
+        self._heard: set[Socket] = set()
+        self._poller = zmq.Poller()
+        for endpoint in endpoints:
+            socket = new_sender(self._context, keys)
+            socket.xpub_nodrop = 1
+            socket.sndtimeo = round(timeout * 1000)
+            self._prefixes[socket] = set()
+            self._poller.register(socket, zmq.POLLIN)
+            attach(socket, endpoint, bind=bind)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        """Flush. After an error or an interrupt, only briefly."""
+        seconds = self._timeout if kind is None else 1.0
+        started = time.monotonic()
+        self._context.destroy(linger=round(seconds * 1000))
+        if kind is None and time.monotonic() - started >= seconds:
+            raise self._stuck()
+
+    @property
+    def subscribed(self) -> bool:
+        self._listen(0)
+        return any(self._prefixes.values())
+
+    def wait(self) -> float:
+        """Wait until a monitor subscribes to the stream. Return the seconds that it took."""
+        if self.subscribed:
+            return 0.0
+        started = time.monotonic()
+        if not self._listen_until(lambda: self.subscribed, min(_NOTICE_SECONDS, self._timeout)):
+            self._notify(f"Waiting for a monitor on {self._where} ...")
+            if not self._listen_until(lambda: self.subscribed, self._timeout - _NOTICE_SECONDS):
+                raise SqmonError(self._explain_absence())
+        self._listen_until(lambda: len(self._heard) == len(self._prefixes), _STRAGGLER_SECONDS)
+        return time.monotonic() - started
+
+    def send(self, blocks: Iterable[tuple[str, wire.Block]]) -> None:
+        """Call `wait` first, since ZeroMQ drops what nobody has subscribed to."""
+        for stream, block in blocks:
+            message = wire.encode(stream, block)
+            for socket in self._prefixes:
+                try:
+                    socket.send(message)
+                except zmq.Again:
+                    raise self._stuck() from None
+
+    def _listen(self, seconds: float) -> None:
+        for socket, _ in self._poller.poll(round(seconds * 1000)):
+            self._heard.add(socket)
+            for frame in waiting_frames(socket):
+                if frame[:1] == b"\x01" and self._topic.startswith(frame[1:]):
+                    self._prefixes[socket].add(frame[1:])
+                elif frame[:1] == b"\x00":
+                    self._prefixes[socket].discard(frame[1:])
+
+    def _listen_until(self, done: Callable[[], bool], seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while not done():
+            if time.monotonic() >= deadline:
+                return False
+            self._listen(0.05)
+        return True
+
+    def _explain_absence(self) -> str:
+        problem = f"no monitor on {self._where} subscribed to the stream in {self._timeout:g} s."
+        advice = "Is `sqmon run` running there, and do the CURVE keys match?"
+        if self._heard:
+            advice = "Has it stopped? If it is sharded, give --zmq for each replica."
+        return f"{problem}\n{advice}"
+
+    def _stuck(self) -> SqmonError:
+        return SqmonError(f"the monitor on {self._where} took no audio for {self._timeout:g} s.")
