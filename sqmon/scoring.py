@@ -18,21 +18,21 @@ from sqmon.errors import NoSpeechError, ScoringError, TooShortError, UnalignedEr
 from sqmon.measures import table
 from sqmon.measures.checks import Signal, check_pair, check_rate, check_signal
 from sqmon.measures.excerpt import Excerpt
-from sqmon.measures.snr import si_sdr
+from sqmon.measures.snr import LEAST_SECONDS, si_sdr
 from sqmon.measures.table import Needs, PesqMode
+from sqmon.stream.mute import DEAD
 from sqmon.stream.pairing import TICK
 from sqmon.stream.settings import MonitorSettings, Pauses
 from sqmon.stream.status import MEANINGS, State
 from sqmon.stream.track import Track
-from sqmon.stream.whole import align_whole, shorten_pauses
+from sqmon.stream.whole import Aligned, align_whole, shorten_pauses
 
 # Seconds. PESQ is made for a sentence or two, so past LONGEST_WHOLE it is pooled over windows.
 LONGEST_WHOLE = 60
 POOLING_WINDOW = 10
 POOLED_KEYS = frozenset({"pesq", "csig", "cbak", "covl", "pesq_improvement"})
 LEAST_WINDOW_SPEECH = 1.0
-LONGEST_FORGIVEN_SHORTFALL = 0.5
-LEAST_TO_ALIGN = 0.25
+FORGIVEN_SHORTFALL = 0.5
 # Unrelated or shifted speech stays well below this SI-SDR, a correlation of 0.125.
 LEAST_LIKENESS_DB = -18
 
@@ -109,6 +109,8 @@ def score(
     given_rate = check_rate(sample_rate)
     rate = analysis_rate or table.analysis_rate_for(given_rate)
     scores = Scores(rate, pesq_mode or table.default_pesq_mode(rate))
+    if rate == 8000 and scores.pesq_mode != "nb":
+        raise ScoringError(f"PESQ's mode {pesq_mode} needs 16 kHz, but the analysis is at 8 kHz.")
     if reference is None:
         output = resample(check_signal(processed, "processed"), given_rate, rate)
         excerpt = _Audio(output, output).excerpt(keys, scores)
@@ -156,56 +158,64 @@ def _line_up(
     reference: Signal, processed: Signal, noisy: Signal | None, max_delay: float, scores: Scores
 ) -> _Audio:
     """Put the signals on the reference's time axis, and keep the span that is to be scored."""
-    rate, length = scores.analysis_rate, len(reference)
-    start, stop = 0, min(length, len(processed))
-    if max_delay and stop >= LEAST_TO_ALIGN * rate:
+    rate = scores.analysis_rate
+    if (shortest := min(len(reference), len(processed))) < LEAST_SECONDS * rate:
+        raise TooShortError(
+            f"the audio is too short: it lasts {shortest / rate:.3f} s, but must last at least "
+            f"{LEAST_SECONDS:g} s."
+        )
+    start, stop = 0, shortest
+    if max_delay:
         reference = reference.astype(np.float32, copy=False)
-        processed, start, stop = _align_output(reference, processed, max_delay, scores)
-        if noisy is not None:
-            noisy = noisy.astype(np.float32, copy=False)
-            noisy = align_whole(reference, noisy, rate, max_delay).processed
-    if start > LONGEST_FORGIVEN_SHORTFALL * rate:
-        scores.notes.append(f"the output lacks the first {start / rate:.1f} s, which is left out")
-    if length - stop > LONGEST_FORGIVEN_SHORTFALL * rate:
-        if stop < LEAST_TO_ALIGN * rate:
-            raise TooShortError(
-                f"the output is too short: it has {stop} samples, but needs at least "
-                f"{LEAST_TO_ALIGN * rate:.0f} ({LEAST_TO_ALIGN:g} s)."
+        aligned = _align(reference, processed, "output", rate, max_delay)
+        _record_alignment(aligned, scores)
+        processed, start, stop = aligned[:3]
+        if scores.muted:
+            processed.fill(0)
+        elif np.dot(processed, processed) <= DEAD * np.dot(reference, reference):
+            scores.notes.append(
+                "the output is over 40 dB below the reference. Most measures ignore that, but "
+                "live it would count as muted"
             )
-        missing = (length - stop) / rate
+    if start > FORGIVEN_SHORTFALL * rate:
+        scores.notes.append(f"the output lacks the first {start / rate:.1f} s, which is left out")
+    if (missing := (len(reference) - stop) / rate) > FORGIVEN_SHORTFALL:
         scores.notes.append(f"the output ends {missing:.1f} s early, and counts as dead from there")
-        stop = length
+        stop = len(reference)
     if noisy is not None:
-        noisy = _padded(noisy, stop)
+        end = len(noisy)
+        if max_delay:
+            noisy, _, end = _align(reference, noisy, "input", rate, max_delay)[:3]
+        if (missing := (stop - end) / rate) > FORGIVEN_SHORTFALL:
+            raise TooShortError(f"the input ends {missing:.1f} s before the other signals.")
+        stop = min(stop, end)
     return _Audio(reference, _padded(processed, stop), noisy).part(start, stop)
 
 
-def _align_output(
-    reference: Signal, processed: Signal, max_delay: float, scores: Scores
-) -> tuple[Signal, int, int]:
-    """Return the aligned output and the span that it covers, and record the delay."""
-    rate = scores.analysis_rate
-    aligned = align_whole(reference, processed.astype(np.float32, copy=False), rate, max_delay)
+def _align(reference: Signal, other: Signal, name: str, rate: int, max_delay: float) -> Aligned:
+    aligned = align_whole(reference, other.astype(np.float32, copy=False), rate, max_delay)
+    # Audio that is too short, steady or noisy to show a delay may still be in step.
+    if aligned.state is State.UNALIGNED and si_sdr(reference, other, rate) < LEAST_LIKENESS_DB:
+        raise UnalignedError(
+            f"unaligned: the reference and the {name} are not the same speech within "
+            f"{max_delay:g} s. Check the pairing, allow a longer delay, or turn alignment off."
+        )
+    return aligned
+
+
+def _record_alignment(aligned: Aligned, scores: Scores) -> None:
     scores.delay_seconds, scores.delay_steps = aligned.delay_seconds, tuple(aligned.steps)
-    if aligned.state is State.MUTED:
-        scores.muted = True
+    scores.muted = aligned.state is State.MUTED
+    if scores.muted:
         scores.notes.append(f"muted: {MEANINGS[State.MUTED]}")
-        return np.zeros_like(reference), 0, len(reference)
-    if aligned.state is State.UNALIGNED:
-        # Audio that is too short, steady or noisy to show a delay may still be in step.
-        if si_sdr(reference, processed, rate) < LEAST_LIKENESS_DB:
-            raise UnalignedError(
-                f"unaligned: the two sides are not the same speech within {max_delay:g} s. Check "
-                "the pairing, raise the greatest delay, or turn alignment off."
-            )
+    elif aligned.state is State.UNALIGNED:
         scores.notes.append("no delay could be measured, but the two sides are in step")
-    if aligned.steps:
-        (when, delay), more = aligned.steps[0], len(aligned.steps) - 1
+    elif aligned.steps:
+        (when, delay), count = aligned.steps[0], len(aligned.steps)
         scores.notes.append(
             f"the delay steps to {1000 * delay:.1f} ms at {when:.1f} s"
-            + (f", and {more} more times" if more else "")
+            + (f", the first of {count} steps" if count > 1 else "")
         )
-    return aligned.processed, aligned.start, aligned.stop
 
 
 def _padded(signal: Signal, length: int) -> Signal:

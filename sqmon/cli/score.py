@@ -11,7 +11,8 @@ from sqmon.audio.files import ENCODINGS, STDIN, RawFormat
 from sqmon.cli.scores import formats, tables
 from sqmon.cli.scores.batch import run_jobs
 from sqmon.cli.scores.pairing import find_jobs
-from sqmon.cli.scores.rows import Row, parse_thresholds
+from sqmon.cli.scores.rows import Row
+from sqmon.cli.scores.thresholds import parse_thresholds
 from sqmon.cli.scores.work import Options, run_separation
 from sqmon.errors import SqmonError
 from sqmon.measures.table import DNSMOS_KEYS, parse_keys
@@ -75,6 +76,8 @@ def command(**flags: Any) -> None:
     The exit status is 0, 1 for a missed threshold, or 2 if anything could not be scored.
     """
     thresholds = parse_thresholds("min", flags["least"]) + parse_thresholds("max", flags["most"])
+    if not flags["noisy"] and any(each.key != each.measure for each in thresholds):
+        raise click.UsageError("a threshold on an improvement needs --input.")
     options = _options(flags, also=tuple(threshold.measure for threshold in thresholds))
     rows = _score(flags, options)
     for row in rows:

@@ -13,7 +13,10 @@ from sqmon.dsp.jit import kernel
 # Added to the diagonal, as a share of it, so that band-limited or dependent sources still factor.
 # The first moves a ratio of 80 dB by under 0.001 dB, and the rest are for when rounding beats it.
 LOADINGS = (1e-13, 1e-11, 1e-9, 1e-7)
-_BLOCKS_AT_ONCE = 16  # keeps the spectra in the processor's cache
+_BLOCK_LAGS = 8  # a block's length, in spans of all the lags
+_BLOCKS_AT_ONCE = 8  # keeps the spectra in the processor's cache
+
+Spectra = NDArray[np.complex128]
 
 
 def correlations(
@@ -22,40 +25,42 @@ def correlations(
     """Correlate the first `sources` signals with all of them, which have one length.
 
     Return r[i, j, k], the sum over n of signals[i][n] signals[j][n + k], and each signal's energy.
-    Blocks of `lags` samples are transformed once each, so memory does not grow with the length.
+    Each block is correlated circularly, which needs no padding. What wraps round should have met
+    the head of the next block, and short transforms of the edges put that right.
     """
-    padded = np.zeros((len(signals), _BLOCKS_AT_ONCE, 2 * lags))
-    # Row 0 carries the last block of the batch before.
-    spectra = np.zeros((len(signals), _BLOCKS_AT_ONCE + 1, lags + 1), np.complex128)
-    cross = np.zeros((sources, len(signals), lags + 1), np.complex128)
-    energies = np.zeros(len(signals))
-    batch = _BLOCKS_AT_ONCE * lags
+    size, count = _BLOCK_LAGS * lags, len(signals)
+    batch = _BLOCKS_AT_ONCE * size
+    buffer = np.zeros((count, batch + size))
+    blocks = buffer.reshape(count, -1, size)
+    spectra = np.empty((count, _BLOCKS_AT_ONCE, size // 2 + 1), np.complex128)
+    circular = np.zeros((sources, count, size // 2 + 1), np.complex128)
+    wrapped = np.zeros((sources, count, lags + 1), np.complex128)
+    edges = np.zeros((sources + count, _BLOCKS_AT_ONCE, 2 * lags))
+    energies = np.zeros(count)
     for start in range(0, len(signals[0]), batch):
-        for blocks, signal in zip(padded, signals, strict=True):
-            if len(part := signal[start : start + batch]) < batch:
-                part = np.concatenate([part, np.zeros(batch - len(part))])
-            blocks[:, :lags] = part.reshape(-1, lags)
-        spectra[:, 0] = spectra[:, -1]
-        np.fft.rfft(padded, out=spectra[:, 1:])
-        _add_cross_spectra(spectra, cross)
-        energies += np.vecdot(padded[..., :lags], padded[..., :lags]).sum(axis=1)
-    return np.fft.irfft(cross)[..., :lags], energies
+        for row, signal in zip(buffer, signals, strict=True):
+            part = signal[start : start + batch + lags]
+            row[: len(part)], row[len(part) : batch + lags] = part, 0
+        energies += np.vecdot(buffer[:, :batch], buffer[:, :batch])
+        np.fft.rfft(blocks[:, :-1], out=spectra)
+        _add_cross_spectra(spectra[:sources], spectra, circular)
+        edges[:sources, :, :lags] = blocks[:sources, :-1, -lags:]
+        np.subtract(blocks[:, 1:, :lags], blocks[:, :-1, :lags], out=edges[sources:, :, :lags])
+        of_edges = np.fft.rfft(edges)
+        _add_cross_spectra(of_edges[:sources], of_edges[sources:], wrapped)
+    return np.fft.irfft(circular)[..., :lags] + np.fft.irfft(wrapped)[..., lags:], energies
 
 
 @kernel(fastmath={"contract"})
-def _add_cross_spectra(spectra: NDArray[np.complex128], cross: NDArray[np.complex128]) -> None:
-    """Add each block's cross-spectra with each source's same block and the one before."""
-    both = np.empty_like(spectra[0, 0])
-    for source in range(cross.shape[0]):
-        for block in range(1, spectra.shape[1]):
-            now, before = spectra[source, block], spectra[source, block - 1]
-            for k in range(len(both)):
-                # Negating the odd bins moves a block by half a transform.
-                both[k] = (now[k] - before[k] if k & 1 else now[k] + before[k]).conjugate()
-            for signal in range(cross.shape[1]):
-                total, other = cross[source, signal], spectra[signal, block]
-                for k in range(len(both)):
-                    total[k] += both[k] * other[k]
+def _add_cross_spectra(firsts: Spectra, seconds: Spectra, totals: Spectra) -> None:
+    """Add to totals[i, j] the sum over blocks of conj(firsts[i]) seconds[j]."""
+    for i in range(len(firsts)):
+        for j in range(len(seconds)):
+            total = totals[i, j]
+            for block in range(firsts.shape[1]):
+                x, y = firsts[i, block], seconds[j, block]
+                for k in range(len(total)):
+                    total[k] += x[k].conjugate() * y[k]
 
 
 def projected_energies(among: FloatArray, with_targets: FloatArray) -> FloatArray:

@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
-from sqmon.cli.scores.rows import Row, keys_in
-from sqmon.measures.table import MEASURES, grade
+from sqmon.cli.scores.rows import Row, is_opinion, keys_in, printable
+from sqmon.measures.table import grade
 from sqmon.stream.status import WindowScored
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
@@ -86,22 +86,16 @@ def _grades(scores: Mapping[str, float]) -> dict[str, str]:
     return {key: grade(value) for key, value in scores.items() if is_opinion(key)}
 
 
-def is_opinion(key: str) -> bool:
-    """Tell a MOS from the other measures, and from a difference of two."""
-    return key in MEASURES and MEASURES[key].unit == "MOS"
-
-
 def _unicode(text: str | Path) -> str:
     """Replace the bytes of a file name that are not UTF-8."""
     return click.format_filename(text)
 
 
 def _cell(value: Any) -> Any:
-    """Keep a spreadsheet from running text as a formula."""
+    """Keep a spreadsheet from running text as a formula, and a terminal from obeying it."""
     if isinstance(value, list):
         value = "; ".join(map(str, value))
-    if isinstance(value, str) and (
-        value.lstrip().startswith(_FORMULA_STARTS) or value[:1].isspace()
-    ):
-        return "'" + value
-    return value
+    if not isinstance(value, str):
+        return value
+    text = printable(value)
+    return "'" + text if text.lstrip().startswith(_FORMULA_STARTS) else text

@@ -7,9 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from sqmon.cli.scores.formats import is_opinion
-from sqmon.cli.scores.rows import Row, keys_in
-from sqmon.cli.scores.tables import printable
+from sqmon.cli.scores.rows import Row, is_opinion, keys_in, printable
 from sqmon.dsp.arrays import Float32Array, FloatArray
 from sqmon.errors import SqmonError
 from sqmon.measures.table import GRADES, SCORES

@@ -1,15 +1,13 @@
-"""What is known about a pair once it has been scored, and thresholds on that."""
+"""What is known about a pair once it has been scored, and what all its reports share."""
 
-import math
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
-from typing import Literal, NamedTuple
 
-from sqmon.errors import ConfigError
 from sqmon.export.clip_format import Clip
-from sqmon.measures.table import IMPROVEMENTS, SCORES, PesqMode, parse_keys
+from sqmon.measures.table import MEASURES, SCORES, PesqMode
 from sqmon.stream.status import WindowScored
 
 
@@ -53,40 +51,14 @@ def summarise(rows: Sequence[Row]) -> dict[str, dict[str, float]]:
     }
 
 
-class Threshold(NamedTuple):
-    kind: Literal["min", "max"]
-    key: str
-    limit: float
-
-    @property
-    def measure(self) -> str:
-        """The measure that must be scored for this threshold."""
-        return self.key.removesuffix("_improvement")
-
-    def miss(self, scores: Mapping[str, float]) -> str | None:
-        """Say how the scores miss the threshold, if they do."""
-        if (value := scores.get(self.key)) is None:
-            return f"{self.key} has no value to hold against --{self.kind} {self.limit:g}"
-        if self.kind == "min" and value < self.limit:
-            return f"{self.key} is {value:.6g}, below the minimum of {self.limit:g}"
-        if self.kind == "max" and value > self.limit:
-            return f"{self.key} is {value:.6g}, above the maximum of {self.limit:g}"
-        return None
+def is_opinion(key: str) -> bool:
+    """Tell a MOS from the other measures, and from a difference of two."""
+    return key in MEASURES and MEASURES[key].unit == "MOS"
 
 
-def parse_thresholds(kind: Literal["min", "max"], texts: Iterable[str]) -> list[Threshold]:
-    """Read `pesq=3.5` or `pesq=3.5,stoi=0.9`."""
-    thresholds = []
-    for text in texts:
-        for part in text.split(","):
-            name, _, number = part.partition("=")
-            key = name.strip().lower().replace("-", "_")
-            try:
-                limit = float(number)
-            except ValueError:
-                limit = math.nan
-            if not (key and math.isfinite(limit)):
-                raise ConfigError(f'--{kind} is "{text}", but must be KEY=NUMBER, as in pesq=3.5.')
-            keys = (key,) if key in IMPROVEMENTS else parse_keys(name)
-            thresholds += [Threshold(kind, key, limit) for key in keys]
-    return thresholds
+def printable(text: object) -> str:
+    """Escape control characters, and the bytes of a file name that are not UTF-8."""
+    return "".join(
+        ascii(char)[1:-1] if unicodedata.category(char) in ("Cc", "Cs") else char
+        for char in str(text)
+    )

@@ -7,8 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import takewhile
 from pathlib import Path
 
-from sqmon.cli.scores.formats import is_opinion
-from sqmon.cli.scores.rows import Row, keys_in, summarise
+from sqmon.cli.scores.rows import Row, is_opinion, keys_in, printable, summarise
 from sqmon.measures.table import SCORES, grade
 
 Grid = list[list[str]]
@@ -44,11 +43,6 @@ def messages(rows: Sequence[Row]) -> str:
         tally = f"Scored {len(rows) - failed} of {len(rows)}"
         lines.append(f"{tally}; {missed} missed a threshold." if missed else f"{tally}.")
     return "".join(printable(line) + "\n" for line in lines)
-
-
-def printable(text: object) -> str:
-    """Escape what a terminal would obey, or could not show."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
 
 
 def _details(row: Row) -> str:
