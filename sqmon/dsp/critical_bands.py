@@ -1,6 +1,5 @@
 """Frame spectra in the 25 critical bands that WSS and fwSegSNR share."""
 
-import math
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,9 +9,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from sqmon.dsp.arrays import Float32Array, FloatArray
 from sqmon.dsp.framing import FrameGrid, Signal
 from sqmon.dsp.jit import kernel
-from sqmon.dsp.lane_fft import FftPlan, fft_plan, inlined_kernel, inner_kernel, lane_window
+from sqmon.dsp.lane_fft import FftPlan, fft_plan, inner_kernel, lane_window
 from sqmon.dsp.lane_spectra import Bands, power_spectra, sparse_bands, sum_bands
-from sqmon.dsp.lanes import LANES, Lanes, lane, load, maximum, spaced_starts, splat, sqrt, store
+from sqmon.dsp.lanes import LANES, Lanes, load, maximum, spaced_starts, splat, sqrt, store
 
 # Centre and width in hertz. They are the same at every rate, so they end near 3.8 kHz.
 # fmt: off
@@ -26,7 +25,6 @@ _BANDS = (
 )
 # fmt: on
 BANDS = len(_BANDS)
-DECIBELS_PER_OCTAVE = 10 * math.log10(2)  # turns log2 of a power into decibels
 _LEAST_WEIGHT = np.exp(-30 / 4.606)
 _LEAST_SUM = 1e-30
 _RUN = 16  # bins that are summed apart
@@ -64,13 +62,6 @@ def precise_shares(signal: Signal, grid: FrameGrid, frames: int) -> FloatArray:
     sums = np.maximum(magnitudes.sum(axis=1), _LEAST_SUM)
     shares: FloatArray = _band_weights(grid) @ magnitudes.T / sums
     return shares
-
-
-@inlined_kernel
-def store_frames(values: Float32Array, first: int, lanes: Lanes) -> None:
-    """Store a value for each frame from `first` on, dropping those of the spare frames."""
-    for index in range(min(LANES, len(values) - first)):
-        values[first + index] = lane(lanes, index)
 
 
 def _dft_size(grid: FrameGrid) -> int:

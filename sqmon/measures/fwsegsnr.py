@@ -4,10 +4,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sqmon.dsp.arrays import Float32Array
-from sqmon.dsp.critical_bands import BANDS, DECIBELS_PER_OCTAVE, precise_shares, store_frames
+from sqmon.dsp.critical_bands import BANDS, precise_shares
 from sqmon.dsp.framing import EPS
 from sqmon.dsp.jit import kernel
-from sqmon.dsp.lane_math import exp2, log2
+from sqmon.dsp.lane_math import DECIBELS_PER_OCTAVE, exp2, log2, store_within
 from sqmon.dsp.lanes import LANES, load, maximum, minimum, splat, where_greater
 from sqmon.measures.checks import check_pair
 from sqmon.measures.framewise import FrameBlock, FrameMeasure, Frames
@@ -65,7 +65,7 @@ def _frame_snrs(shares: Float32Array, errors: Float32Array, values: Float32Array
             clean_sum, output_sum = clean_sum + share, output_sum + (share - error)
         snr = minimum(CEILING_DB, maximum(FLOOR_DB, DECIBELS_PER_OCTAVE * weighted / weights))
         lesser_sum = minimum(clean_sum, output_sum)
-        store_frames(values, first, where_greater(_LEAST_SHARE, lesser_sum, FLOOR_DB, snr))
+        store_within(values, first, where_greater(_LEAST_SHARE, lesser_sum, FLOOR_DB, snr))
 
 
 FWSEGSNR = FrameMeasure("fwSegSNR", _fill, needs_shares=True)

@@ -4,10 +4,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sqmon.dsp.arrays import Float32Array
-from sqmon.dsp.critical_bands import BANDS, DECIBELS_PER_OCTAVE, store_frames
+from sqmon.dsp.critical_bands import BANDS
 from sqmon.dsp.jit import kernel
 from sqmon.dsp.lane_fft import inner_kernel
-from sqmon.dsp.lane_math import log2
+from sqmon.dsp.lane_math import DECIBELS_PER_OCTAVE, log2, store_within
 from sqmon.dsp.lanes import LANES, load, maximum, splat, store, where_greater
 from sqmon.measures.checks import check_pair
 from sqmon.measures.framewise import FrameBlock, FrameMeasure, Frames
@@ -53,7 +53,7 @@ def _frame_distances(powers: Float32Array, values: Float32Array) -> None:
             weight = load(weights, row) + load(weights, BANDS * LANES + row)
             difference = load(slopes, row) - load(slopes, BANDS * LANES + row)
             weighted, summed = weighted + weight * difference * difference, summed + weight
-        store_frames(values, first, weighted / summed)
+        store_within(values, first, weighted / summed)
 
 
 @inner_kernel
