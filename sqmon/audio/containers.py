@@ -19,7 +19,7 @@ _MAGIC = re.compile(
 )
 _SHORTFALL = re.compile(r"(?:data|SSND|Data Size|riff|Riff size) *: (\d+) \(should be (\d+)\)")
 # A writer that cannot seek back puts a length from about 2^31 up in the header.
-_LEAST_PLACEHOLDER = 0x7F000000
+LEAST_PLACEHOLDER = 0x7F000000
 # Some writers count the header into the length of the data.
 _HEADER_SLACK = 44
 _MAX_CHUNKS = 256
@@ -50,9 +50,9 @@ def id3_length(head: bytes) -> int:
 def is_truncated(head: bytes, frames: int, parser_log: str) -> bool:
     """Tell whether a header promises more than the file holds, which libsndfile only logs."""
     if head.startswith(b"NIST_1A") and (count := re.search(rb"sample_count -i (\d+)", head)):
-        return frames < int(count[1]) < _LEAST_PLACEHOLDER
+        return frames < int(count[1]) < LEAST_PLACEHOLDER
     return "lacks an end-of-stream bit" in parser_log or any(
-        int(present) + _HEADER_SLACK < int(promised) < _LEAST_PLACEHOLDER
+        int(present) + _HEADER_SLACK < int(promised) < LEAST_PLACEHOLDER
         for promised, present in _SHORTFALL.findall(parser_log)
     )
 

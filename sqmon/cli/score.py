@@ -1,26 +1,23 @@
 """`sqmon score`: score files, folders, clips or separated sources (docs/score.md)."""
 
+import atexit
+import gc
 from collections.abc import Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import click
 
-from sqmon.audio.files import ENCODINGS, STDIN, RawFormat
+from sqmon.audio.files import ENCODINGS, STDIN
 from sqmon.cli.scores import formats, tables
-from sqmon.cli.scores.batch import run_jobs
+from sqmon.cli.scores.options import Options, check_options
 from sqmon.cli.scores.pairing import find_jobs
 from sqmon.cli.scores.rows import Row
 from sqmon.cli.scores.thresholds import parse_thresholds
-from sqmon.cli.scores.work import Options, run_separation
-from sqmon.errors import SqmonError
-from sqmon.measures.table import DNSMOS_KEYS, parse_keys
-from sqmon.stream.settings import CHOICES, MonitorSettings
+from sqmon.stream.settings import CHOICES
 
 EXIT_MISSED, EXIT_BAD_INPUT = 1, 2
 REPORTS = {"table": tables.to_table, "json": formats.to_json, "csv": formats.to_csv}
-PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".webp")
 _PATH = click.Path(path_type=Path, readable=False, allow_dash=True)
 
 
@@ -78,7 +75,7 @@ def command(**flags: Any) -> None:
     thresholds = parse_thresholds("min", flags["least"]) + parse_thresholds("max", flags["most"])
     if not flags["noisy"] and any(each.key != each.measure for each in thresholds):
         raise click.UsageError("a threshold on an improvement needs --input.")
-    options = _options(flags, also=tuple(threshold.measure for threshold in thresholds))
+    options = check_options(flags, also=tuple(threshold.measure for threshold in thresholds))
     rows = _score(flags, options)
     for row in rows:
         if not row.error:
@@ -90,36 +87,14 @@ def command(**flags: Any) -> None:
         raise SystemExit(EXIT_MISSED)
 
 
-def _options(flags: dict[str, Any], also: tuple[str, ...]) -> Options:
-    """Refuse what is wrong with the flags before any file is read."""
-    names = ("max_delay", "pauses", "analysis_rate", "pesq_mode", "window", "step")
-    settings = {name: flags[name] for name in names if flags[name] is not None}
-    if flags["no_align"]:
-        settings["max_delay"] = 0
-    layout = {name: flags[name] for name in ("encoding", "channels") if flags[name] is not None}
-    if layout and flags["rate"] is None:
-        raise click.UsageError(
-            "--encoding and --channels describe headerless PCM, and need --rate."
-        )
-    raw = None if flags["rate"] is None else RawFormat(flags["rate"], **layout)
-    plot = flags["plot"]
-    timeline = flags["timeline"] or (not plot and bool(settings.keys() & {"window", "step"}))
-    options = Options(flags["measures"], also, settings, flags["channel"], raw, timeline, plot)
-    keys = MonitorSettings(measures=parse_keys(options.names()), **settings).measures
-    if set(keys) & set(DNSMOS_KEYS):
-        from sqmon.measures.dnsmos import require
-
-        require()
-    if plot and plot.suffix.lower() not in PICTURES:
-        raise click.UsageError(f"the name after --plot must end in one of {', '.join(PICTURES)}.")
-    if plot and not find_spec("matplotlib"):
-        raise SqmonError(
-            '--plot needs the "plot" extra. In the sqmon checkout, run: pip install ".[plot]"'
-        )
-    return options
-
-
 def _score(flags: dict[str, Any], options: Options) -> list[Row]:
+    # Loading Numba makes many lasting objects. Searching them for garbage, now and at exit, would
+    # take a quarter of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    from sqmon.cli.scores.batch import run_jobs
+    from sqmon.cli.scores.work import run_separation
+
     paths = [flags["first"], flags["second"], flags["noisy"]]
     sources, estimates = flags["sources"], flags["estimates"]
     if [*paths, *sources, *estimates].count(Path(STDIN)) > 1:

@@ -107,7 +107,7 @@ def _read_wav_header(path: str, pipe: BufferedReader, header: bytes) -> tuple[Ra
             if found.subtype not in _WAV_ENCODINGS:
                 raise AudioFileError(path, f"it holds {found.subtype_info}. Decode it with ffmpeg.")
             raw = RawFormat(found.samplerate, _WAV_ENCODINGS[found.subtype], found.channels)
-            return raw, size if 0 < size < containers._LEAST_PLACEHOLDER else sys.maxsize
+            return raw, size if 0 < size < containers.LEAST_PLACEHOLDER else sys.maxsize
         header += pipe.read(min(size + size % 2, _MOST_HEADER_BYTES))
     raise AudioFileError(path, "its WAV header is damaged.")
 

@@ -8,9 +8,10 @@ from dataclasses import replace
 
 from numba.core import event
 
+from sqmon.cli.scores.options import Options
 from sqmon.cli.scores.pairing import Job
 from sqmon.cli.scores.rows import Row
-from sqmon.cli.scores.work import Options, run_job
+from sqmon.cli.scores.work import run_job
 
 QUIET_SECONDS = 1.0
 

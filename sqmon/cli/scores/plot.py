@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from sqmon.cli.scores.rows import Row, is_opinion, keys_in, printable
 from sqmon.dsp.arrays import Float32Array, FloatArray
+from sqmon.dsp.framing import hann
 from sqmon.errors import SqmonError
 from sqmon.measures.table import GRADES, SCORES
 from sqmon.stream.status import WindowAudio, WindowScored
@@ -86,10 +87,11 @@ def _spectrogram(samples: Float32Array, rate: int) -> FloatArray:
     size = rate * 32 // 1000
     padded = np.pad(samples, (0, size - len(samples))) if len(samples) < size else samples
     frames = np.lib.stride_tricks.sliding_window_view(padded, size)[:: size // 4]
-    window = np.hanning(size)
+    window = hann(size)
+    edges = np.linspace(0, len(frames), min(len(frames), MAX_COLUMNS), endpoint=False, dtype=int)
     powers = [
         (np.abs(np.fft.rfft(group * window)) ** 2).mean(axis=0)
-        for group in np.array_split(frames, min(len(frames), MAX_COLUMNS))
+        for group in np.split(frames, edges[1:])
     ]
     levels: FloatArray = 10 * np.log10(np.array(powers) + 1e-20)
     return levels

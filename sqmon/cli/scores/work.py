@@ -1,47 +1,22 @@
 """Score one job: read its files, run the library on them, and fill in a row."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from sqmon.audio.files import AudioFile, AudioFileError, RawFormat, open_audio
+from sqmon.audio.files import AudioFile, AudioFileError, open_audio
+from sqmon.cli.scores.options import Options
 from sqmon.cli.scores.pairing import Job
 from sqmon.cli.scores.rows import Row, clamped
 from sqmon.dsp.arrays import Float32Array
 from sqmon.errors import ScoringError, SqmonError
 from sqmon.export.clip_format import Clip, is_clip, read_clip
-from sqmon.measures.table import DNSMOS_KEYS, analysis_rate_for, parse_keys
+from sqmon.measures.table import DNSMOS_KEYS, analysis_rate_for
 from sqmon.scoring import choose_keys, score
 from sqmon.stream.settings import MonitorSettings
 from sqmon.stream.status import WindowAudio, WindowScored
 from sqmon.stream.whole import replay
 from sqmon.wire import Role
-
-
-@dataclass(frozen=True, slots=True)
-class Options:
-    """What was asked for. None and absent settings leave the choice to the clip or the defaults."""
-
-    measures: str | None
-    also: tuple[str, ...]  # keys that thresholds need
-    settings: Mapping[str, Any]  # fields of MonitorSettings
-    channels: tuple[int, ...]
-    raw: RawFormat | None
-    timeline: bool
-    plot: Path | None
-    workers: int = 1
-
-    def names(self, default: Sequence[str] = ("all",)) -> list[str]:
-        return [*(default if self.measures is None else self.measures.split(",")), *self.also]
-
-    @property
-    def needs_reference(self) -> bool:
-        return not set(parse_keys(self.names())) <= set(DNSMOS_KEYS)
-
-    def channel(self, role: Role) -> int | None:
-        """The channel to take from a file of that role; None mixes them down."""
-        return self.channels[0 if role is Role.REFERENCE else -1] if self.channels else None
 
 
 def run_job(job: Job, options: Options) -> Row:
