@@ -158,7 +158,7 @@ def read_bins(plan: FftPlan, packed: Float32Array, k: int) -> tuple[Lanes, Lanes
 def write_bins(
     plan: FftPlan, frames: Float32Array, k: int, bins: tuple[Lanes, Lanes, Lanes, Lanes]
 ) -> None:
-    """Set the bins k and size/2 - k for `invert`, which needs every k from 0 to size/4."""
+    """Set the bins k and size/2 - k for `run_passes`, which needs every k from 0 to size/4."""
     ar, ai, br, bi = bins
     even_re, even_im, re, im = ar + br, ai - bi, ar - br, ai + bi
     wr, wi = broadcast(plan.rotations, 2 * k), broadcast(plan.rotations, 2 * k + 1)
@@ -172,8 +172,11 @@ def write_bins(
 
 
 @inner_kernel
-def invert(plan: FftPlan, frames: Float32Array) -> None:
-    """Turn the bins set by `write_bins` into rows of samples, `plan.size` times too large."""
+def run_passes(plan: FftPlan, frames: Float32Array) -> None:
+    """Transform points that are in their `places`.
+
+    After `write_bins`, this gives rows of samples that are `plan.size` times too large.
+    """
     if plan.radix_two:
         for pair in range(plan.size // 4):
             for place in (2 * pair * _POINT, 2 * pair * _POINT + LANES):

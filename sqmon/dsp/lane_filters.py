@@ -1,4 +1,4 @@
-"""Filter one long signal in place, with eight stretches of it in the eight lanes."""
+"""Filter one long signal in place, spread over the lanes."""
 
 import math
 from typing import NamedTuple
@@ -11,9 +11,8 @@ from sqmon.dsp.lane_fft import (
     allocating_kernel,
     inlined_kernel,
     inner_kernel,
-    invert,
     read_bins,
-    transform,
+    run_passes,
     write_bins,
 )
 from sqmon.dsp.lanes import (
@@ -24,6 +23,7 @@ from sqmon.dsp.lanes import (
     broadcast,
     fma,
     gather,
+    lane,
     load,
     scatter,
     spaced_starts,
@@ -83,16 +83,10 @@ def _scaled_row(rows: Float32Array, row: int, gain: float) -> Lanes:
     return where_greater(absolute(value), _SILENCE, value, 0)
 
 
-@inlined_kernel
-def _scaled_tile(rows: Float32Array, row: int, gain: float) -> tuple[Lanes, Lanes, Lanes, Lanes]:
-    a, b = _scaled_row(rows, row, gain), _scaled_row(rows, row + 1, gain)
-    return a, b, _scaled_row(rows, row + 2, gain), _scaled_row(rows, row + 3, gain)
-
-
 @allocating_kernel
 def filter_by_biquads(filters: Cascade, signal: Float32Array) -> None:
-    """Run a cascade from rest. Each stretch starts early enough to catch up with the true state."""
-    pairs = len(filters.sections) // 2
+    """Run a cascade from rest, on eight stretches that each start early enough to catch up."""
+    pairs, gain = len(filters.sections) // 2, filters.gain
     memory = np.empty((_ROWS + 6 * pairs) * LANES, np.float32)
     rows, states = memory[: _ROWS * LANES], memory[_ROWS * LANES :]
     for row in range(6 * pairs):
@@ -110,33 +104,58 @@ def filter_by_biquads(filters: Cascade, signal: Float32Array) -> None:
             _run_two_sections(filters.sections[2 * pair :], states[6 * pair * LANES :], rows)
         if offset >= 0:
             for row in range(0, _ROWS, TILE):
-                scatter(signal, starts, offset + row, _scaled_tile(rows, row, filters.gain))
+                a, b = _scaled_row(rows, row, gain), _scaled_row(rows, row + 1, gain)
+                c, d = _scaled_row(rows, row + 2, gain), _scaled_row(rows, row + 3, gain)
+                scatter(signal, starts, offset + row, (a, b, c, d))
+
+
+def polyphase_response(gains: np.ndarray) -> Float32Array:
+    """Prepare real gains, one for each bin of a real DFT of `LANES * plan.size` samples.
+
+    Row k holds bin k of the response's phases -LANES to LANES - 1: real parts, then imaginary.
+    """
+    response = np.fft.irfft(gains)
+    phases = np.hstack([np.roll(response, LANES).reshape(-1, LANES), response.reshape(-1, LANES)])
+    spectra = np.fft.rfft(phases, axis=0) * 0.5 / len(phases)
+    return np.ascontiguousarray(np.hstack([spectra.real, spectra.imag]), np.float32)
+
+
+@inlined_kernel
+def _mix_phases(response: Float32Array, k: int, re: Lanes, im: Lanes) -> tuple[Lanes, Lanes]:
+    """Output phase m is the sum over l of input phase l through the response's phase m - l."""
+    re_re = re_im = im_re = im_im = splat(0)
+    for phase in range(LANES):
+        index = (4 * k + 1) * LANES - phase
+        gain_re, gain_im = load(response, index), load(response, index + 2 * LANES)
+        re_re, re_im = re_re + lane(re, phase) * gain_re, re_im + lane(re, phase) * gain_im
+        im_re, im_im = im_re + lane(im, phase) * gain_re, im_im + lane(im, phase) * gain_im
+    return re_re - im_im, re_im + im_re
 
 
 @allocating_kernel
-def filter_by_gains(plan: FftPlan, gains: Float32Array, signal: Float32Array) -> None:
-    """Apply a real gain for each of the bins 0 to size/2, by overlap-save.
+def filter_by_response(plan: FftPlan, response: Float32Array, signal: Float32Array) -> None:
+    """Filter by overlap-save, with every eighth sample in one lane, so that blocks are long.
 
-    The filter's response must have died away within an eighth of the size on either side.
+    The response must have died away within `plan.size` samples on either side, and the length of
+    the signal must be a multiple of LANES.
     """
-    size, margin = plan.size, plan.size // 8
-    hop = size - 2 * margin
-    memory = np.empty((2 * LANES + 1) * size, np.float32)
-    packed, frames = memory[: LANES * size], memory[LANES * size : 2 * LANES * size]
-    window = memory[2 * LANES * size :]
-    for index in range(size):
-        window[index] = 1
-    for first in range(0, signal.size + LANES * hop, LANES * hop):
-        # Each batch is read before the one before it is written over their common samples.
+    size = margin = plan.size
+    hop = LANES * size - 2 * margin
+    memory = np.empty(2 * LANES * size, np.float32)
+    packed, filtered = memory[: LANES * size], memory[LANES * size :]
+    for first in range(0, signal.size + hop, hop):
+        for row in range(size):
+            index = first - margin + row * LANES
+            samples = load(signal, index) if 0 <= index < signal.size else splat(0)
+            store(packed, plan.places[row >> 1] + (row & 1) * LANES, samples)
+        # Only now that this block is read may the last one be written over their common samples.
+        for index in range(max(first - hop, 0), min(first, signal.size), LANES):
+            store(signal, index, load(filtered, index - first + hop + margin))
         if first < signal.size:
-            transform(plan, signal, spaced_starts(first - margin, hop), window, packed)
-        if first > 0:
-            starts = spaced_starts(first - margin - LANES * hop, hop)
-            for row in range(margin, margin + hop, TILE):
-                scatter(signal, starts, row, _scaled_tile(frames, row, 0.5 / size))
-        if first < signal.size:
+            run_passes(plan, packed)
             for k in range(size // 4 + 1):
-                low, high = broadcast(gains, k), broadcast(gains, size // 2 - k)
                 a, b, c, d = read_bins(plan, packed, k)
-                write_bins(plan, frames, k, (low * a, low * b, high * c, high * d))
-            invert(plan, frames)
+                a, b = _mix_phases(response, k, a, b)
+                c, d = _mix_phases(response, size // 2 - k, c, d)
+                write_bins(plan, filtered, k, (a, b, c, d))
+            run_passes(plan, filtered)

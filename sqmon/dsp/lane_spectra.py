@@ -10,8 +10,8 @@ from sqmon.dsp.lane_fft import (
     FftPlan,
     Starts,
     inner_kernel,
-    invert,
     read_bins,
+    run_passes,
     transform,
     write_bins,
 )
@@ -100,4 +100,4 @@ def correlate(
         low_re, low_im = scale * (ar * cr + ai * ci), scale * (ar * ci - ai * cr)
         high_re, high_im = scale * (br * dr + bi * di), scale * (br * di - bi * dr)
         write_bins(plan, correlation, k, (low_re, low_im, high_re, high_im))
-    invert(plan, correlation)
+    run_passes(plan, correlation)

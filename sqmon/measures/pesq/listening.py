@@ -10,7 +10,13 @@ import numpy as np
 from sqmon.dsp.arrays import Float32Array, FloatArray
 from sqmon.dsp.jit import kernel
 from sqmon.dsp.lane_fft import FftPlan, allocating_kernel, fft_plan, inner_kernel
-from sqmon.dsp.lane_filters import Cascade, cascade, filter_by_biquads, filter_by_gains
+from sqmon.dsp.lane_filters import (
+    Cascade,
+    cascade,
+    filter_by_biquads,
+    filter_by_response,
+    polyphase_response,
+)
 from sqmon.dsp.lane_spectra import Bands, band_powers, sparse_bands
 from sqmon.dsp.lanes import LANES, absolute, largest, load, maximum, splat, store
 from sqmon.measures.pesq import tables
@@ -28,7 +34,7 @@ class Listening(NamedTuple):
     level_window: Float32Array
     level_band: Bands
     wideband: bool
-    handset_gains: Float32Array
+    handset: Float32Array
     highpass: Cascade
 
 
@@ -36,7 +42,7 @@ class Listening(NamedTuple):
 def listening_for(rate: int, mode: PesqMode) -> Listening:
     block = rate // BLOCKS_PER_SECOND
     size, overlap = LONG_FRAME * block, _OVERLAP * block
-    hertz = np.arange(size // 2 + 1) * rate / size
+    hertz = np.fft.rfftfreq(size, 1 / rate)
     # The band's edges are steeper than a bin is wide, so each bin gets its mean gain.
     within_bin = (np.arange(16) - 7.5) / 16 * rate / size
     band = np.mean(_gains(tables.LEVEL_CURVE, hertz[:, None] + within_bin) ** 2, axis=1)
@@ -52,7 +58,7 @@ def listening_for(rate: int, mode: PesqMode) -> Listening:
         window.astype(np.float32),
         sparse_bands(2 / size * band[None]),
         mode != "nb",
-        _gains(tables.HANDSET_CURVE, hertz).astype(np.float32),
+        polyphase_response(_gains(tables.HANDSET_CURVE, np.fft.rfftfreq(LANES * size, 1 / rate))),
         cascade(highpass),
     )
 
@@ -135,6 +141,6 @@ def level_and_filter(listening: Listening, axis: Axis, signals: Float32Array) ->
             fade_ends(row[axis.guard : stop], np.int64(_FADE), 1.0)
             filter_by_biquads(listening.highpass, row[axis.guard : stop])
         else:
-            with_tail = row[axis.guard : stop + TAIL * axis.block]
-            filter_by_gains(listening.plan, listening.handset_gains, with_tail)
+            with_tail = row[axis.guard : stop + TAIL * axis.block + -stop % LANES]
+            filter_by_response(listening.plan, listening.handset, with_tail)
     return audible
