@@ -69,7 +69,7 @@ def _opus_streams(speech: Float32Array) -> list[ScriptedStream]:
         stream("long-haul", far),
         stream("lossy-tap", coded, loss=0.02),
         ScriptedStream("opus-conversation", WIDE, conversation),
-        stream("mute", coded, Fault(np.zeros_like(coded), begins=12, lasts=25)),
+        stream("mute", coded, Fault(np.zeros_like(coded), begins=12, lasts=45)),
         stream("bitrate-drop", coded, Fault(effects.opus(speech, 6), begins=12, lasts=50)),
         stream("dropouts", coded, Fault(effects.lose_packets(coded, 0.05), begins=16, lasts=40)),
         stream("fallback", coded, Fault(effects.narrow_band(speech), begins=45, lasts=35)),

@@ -102,7 +102,13 @@ class HttpServer:
         app.router.add_get("/-/healthy", _probe(lambda: self._board.vitals().healthy))
         app.router.add_get("/-/ready", _probe(lambda: self._board.vitals().ready))
         app.add_routes(self._page.routes())
-        runner = web.AppRunner(app, access_log=None, logger=_request_logger, shutdown_timeout=1)
+        runner = web.AppRunner(
+            app,
+            access_log=None,
+            logger=_request_logger,
+            shutdown_timeout=1,
+            handler_cancellation=True,
+        )
         await runner.setup()
         assert runner.server is not None
         self._listener = Listener(runner.server, lambda: self._access.tls)

@@ -16,7 +16,9 @@ from sqmon.errors import SqmonError
 
 MAX_CONNECTIONS = 128
 FIRST_REQUEST_SECONDS = 10.0  # for the handshake and the first request's headers
-NEXT_REQUEST_SECONDS = 30.0  # for reading a response and sending the next request
+# For reading a response and sending the next request. Not a usual scrape interval, or the
+# connection would close just as the next scrape comes.
+NEXT_REQUEST_SECONDS = 40.0
 _SWEEP_SECONDS = 0.5
 
 logger = logging.getLogger(__name__)

@@ -1,5 +1,6 @@
 import base64
 import gzip
+import json
 import logging
 import socket
 import ssl
@@ -194,7 +195,8 @@ def test_reload_renews_the_certificate(tmp_path):
 def test_speech_is_off_unless_configured(tmp_path):
     with serving(config_from(tmp_path)) as site:
         site.score("a")
-        assert statuses(site, ["/api/spectrograms?name=a", "/api/incidents"]) == {404}
+        for path in ("/api/spectrograms?name=a", "/api/incidents"):
+            assert json.loads(site.get(path).body).keys() == {"refusal"}
 
 
 def test_speech_is_refused_to_a_foreign_host_header(tmp_path):

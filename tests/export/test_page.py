@@ -84,7 +84,7 @@ def test_streams_come_worst_first_with_state_grade_and_cause(site, page):
             for pattern in (
                 "e-muted.*Muted.*output is dead.*1.00 PESQ bad",
                 "f-fallen.*fallen from its usual 4.40.*2.30 PESQ poor",
-                "d-clipped.*The output is clipped",
+                "d-clipped.*Degraded.*The output is clipped",
                 "c-fair.*Scoring.*3.20 PESQ fair",
                 "a-fine.*4.40 PESQ good",
                 "b-ended.*Ended",
@@ -113,7 +113,7 @@ def test_detail_is_reached_and_left_by_keyboard(site, page):
     site.score("a")
     site.score("b", GOOD | {"pesq": 4.0})
     page.goto(site.server.url)
-    row = page.locator("[data-key=a] a")
+    row = page.locator("a[href='#stream=a']")
     row.focus()
     site.score("a", POOR)
     expect(names(page)).to_have_text(["a", "b"])
@@ -140,7 +140,7 @@ def test_hostile_names_show_as_text_everywhere(site, page):
         site.mute(name)
     for tab in ("", "#incidents"):
         page.goto(f"{site.server.url}/{tab}")
-        expect(page.locator(".row.brief")).to_have_count(len(HOSTILE_NAMES) if tab else 0)
+        expect(page.locator(".brief .row")).to_have_count(len(HOSTILE_NAMES) if tab else 0)
         for name in HOSTILE_NAMES:
             page.locator(".row", has_text=name).click()
             expect(page.locator("#detail h2")).to_have_text(name)

@@ -22,6 +22,8 @@ _TYPES = {
     ".js": "text/javascript",
     ".svg": "image/svg+xml",
 }
+_SPECTROGRAMS_OFF = "They show people's speech, so they are off. Set http.spectrograms to true."
+_CLIPS_OFF = "Clips hold people's speech, so they are off. Set clips.directory to save incidents."
 DEFAULT_ROWS = 100
 
 
@@ -63,21 +65,20 @@ class Page:
 
     async def _pictures(self, request: web.Request) -> web.Response:
         if not self._spectrograms:
-            raise web.HTTPNotFound(
-                text="Spectrograms show people's speech, so they are off. "
-                "Set http.spectrograms to true to see them."
-            )
+            return web.json_response({"refusal": _SPECTROGRAMS_OFF})
         self._guard_speech(request)
         name = self._entry(request).name
 
         def build() -> Document:
             if (window := self._board.window_audio(name)) is None:
-                raise web.HTTPNotFound(text="No window of speech has been scored yet.")
+                return {"refusal": "There is no speech to show."}
             return views.spectrograms(window)
 
         return await self._document(build)
 
     async def _incidents(self, request: web.Request) -> web.Response:
+        if self._clips is None:
+            return web.json_response({"refusal": _CLIPS_OFF})
         clips = self._recorder(request).clips
         search, limit = request.query.get("search", ""), _limit(request)
         return await self._document(lambda: views.incidents(clips, search, limit))
@@ -100,10 +101,7 @@ class Page:
 
     def _recorder(self, request: web.Request) -> ClipRecorder:
         if self._clips is None:
-            raise web.HTTPNotFound(
-                text="Clips hold people's speech, so they are off. "
-                "Set clips.directory to save the audio of each incident."
-            )
+            raise web.HTTPNotFound(text=_CLIPS_OFF)
         self._guard_speech(request)
         return self._clips
 

@@ -9,8 +9,9 @@ from typing import Any
 
 from sqmon import __version__
 from sqmon.export.board import Board, Entry
+from sqmon.export.clip_format import Clip
 from sqmon.export.clip_store import StoredClip
-from sqmon.export.incidents import QUALITY_DROP
+from sqmon.export.incidents import LEAST_DROPS, QUALITY_DROP
 from sqmon.export.page.spectrogram import COLUMNS, spectrogram
 from sqmon.export.summary import Summary, Tone, grade_of, summarize, worst_first
 from sqmon.measures.table import GRADES, SCORES, Measure
@@ -19,7 +20,6 @@ from sqmon.stream.status import MEANINGS, Signal, Transport, WindowAudio
 Document = dict[str, Any]
 SPARK_WINDOWS = 60
 _MEANINGS = {str(name): meaning for name, meaning in MEANINGS.items()}
-_MEANINGS[QUALITY_DROP] = "quality fell below the stream's baseline"
 
 
 def overview(board: Board, search: str, tone: str, limit: int) -> Document:
@@ -101,7 +101,6 @@ def incidents(clips: Sequence[StoredClip], search: str, limit: int) -> Document:
 
 def incident(stored: StoredClip) -> Document:
     clip = stored.clip
-    named = clip.impairments if clip.cause == QUALITY_DROP else ()
     return {
         "id": stored.folder.name,
         "folder": str(stored.folder),
@@ -110,7 +109,7 @@ def incident(stored: StoredClip) -> Document:
         "time": clip.time.timestamp(),
         "state": clip.cause,
         "tone": Tone.DEGRADED if clip.cause == QUALITY_DROP else Tone.FAULT,
-        "cause": "; ".join(_MEANINGS.get(name, name) for name in named or (clip.cause,)),
+        "cause": _incident_cause(clip),
         "scores": [
             _score(measure, clip.scores[key]) | {"baseline": clip.baseline.get(key)}
             for key, measure in SCORES.items()
@@ -118,6 +117,16 @@ def incident(stored: StoredClip) -> Document:
         ],
         "files": {role.label: path.name for role, path in clip.files.items()},
     }
+
+
+def _incident_cause(clip: Clip) -> str:
+    names = clip.impairments if clip.cause == QUALITY_DROP else (clip.cause,)
+    falls = (
+        f"{SCORES[key].title} fell from {clip.baseline[key]:.2f} to {clip.scores[key]:.2f}"
+        for key, least in LEAST_DROPS.items()
+        if key in clip.scores and clip.baseline.get(key, 0) - clip.scores[key] >= least
+    )
+    return "; ".join(_MEANINGS.get(name, name) for name in names) or next(falls, "quality fell")
 
 
 def _row(board: Board, summary: Summary) -> Document:

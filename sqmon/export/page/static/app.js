@@ -12,7 +12,7 @@ const PAGE_ROWS = 100;
 const LATE_SECONDS = 2;
 
 const byId = (id) => document.getElementById(id);
-const view = { tone: "", limit: PAGE_ROWS, paused: false };
+const view = { tone: "", limit: PAGE_ROWS, frozen: false };
 let latestRefresh = 0;
 let lastAnswer;
 let timer;
@@ -22,7 +22,7 @@ function route() {
   return { ...Object.fromEntries(fragment), listsIncidents: fragment.has("incidents") };
 }
 
-// A 403 or 404 explains itself in words, which the view shows in place of the content.
+// A refusal explains itself in words, which the view shows in place of the content.
 async function get(path, query = {}) {
   // Not `location.href`: fetch refuses a URL that holds a password.
   const url = new URL(`${path}?${new URLSearchParams(query)}`, location.origin + location.pathname);
@@ -51,7 +51,7 @@ async function refresh() {
   const place = route();
   const answers = await load(place).catch(() => null);
   if (mine !== latestRefresh) return;
-  if (!view.paused) timer = setTimeout(refresh, document.hidden ? 10 * POLL_MS : POLL_MS);
+  if (!view.frozen) timer = setTimeout(refresh, document.hidden ? 10 * POLL_MS : POLL_MS);
   document.body.classList.toggle("stale", !answers);
   if (answers) {
     lastAnswer = new Date();
@@ -94,7 +94,7 @@ const notice = (tone, title, text) =>
 function notices({ ready, healthy, sources, step_stretch, lag_seconds, config_ok }) {
   const down = Object.keys(sources).filter((name) => !sources[name]);
   return [
-    view.paused && notice("idle", "Paused.", "The page is not updating."),
+    view.frozen && notice("idle", "Frozen.", "The page is not updating."),
     !healthy && notice("fault", "Part of sqmon has failed.", "Read its log, and restart it."),
     !ready && notice("idle", "Starting.", "The first start compiles the scoring kernels."),
     ready && down.map((name) => notice("fault", `Source ${name} is down.`, "It brings no audio.")),
@@ -110,6 +110,8 @@ function drawUnreachable() {
   render(byId("notices"), notice("fault", "sqmon is unreachable.", `${age}Trying again.`));
 }
 
+const isSideBySide = () => byId("master").offsetWidth > 0;
+
 // Focus enters a pane that opens, and returns to its row when it closes.
 let opened;
 async function navigate() {
@@ -119,15 +121,15 @@ async function navigate() {
   opened = stream || incidents;
   await refresh();
   if (!opened) row?.focus();
-  else if (opened !== before) byId("detail").focus({ preventScroll: byId("master").offsetWidth > 0 });
+  else if (opened !== before) byId("detail").focus({ preventScroll: isSideBySide() });
 }
 
 const ACTIONS = {
   tone: (button) => Object.assign(view, { tone: button.value, limit: PAGE_ROWS }),
   more: () => (view.limit *= 2),
-  pause: (button) => {
-    view.paused = !view.paused;
-    button.textContent = view.paused ? "Resume" : "Pause";
+  freeze: (button) => {
+    view.frozen = !view.frozen;
+    button.textContent = view.frozen ? "Resume" : "Freeze";
   },
 };
 
@@ -148,6 +150,6 @@ document.addEventListener("keydown", (event) => {
 });
 
 byId("search").addEventListener("input", refresh);
-document.addEventListener("visibilitychange", () => view.paused || refresh());
+document.addEventListener("visibilitychange", () => view.frozen || refresh());
 window.addEventListener("hashchange", navigate);
 refresh();

@@ -2,20 +2,18 @@
 
 import { html, render } from "./dom.js";
 import {
-  badge,
   block,
-  capital,
   detailHeader,
   headline,
-  labels,
   link,
+  listRow,
   moment,
   note,
   scoreText,
   showMore,
+  tileContent,
 } from "./parts.js";
 import "./player.js";
-import { tileContent } from "./stream.js";
 
 export function incidentList({ refusal, incidents, total, matches }, chosen) {
   if (refusal) return note(refusal);
@@ -23,39 +21,16 @@ export function incidentList({ refusal, incidents, total, matches }, chosen) {
   if (!matches) return note("No incident matches.");
   const rows = incidents.map((incident) => row(incident, incident.id === chosen));
   return [
-    html("ol", { class: "rows card", "aria-label": "Incidents, newest first" }, rows),
+    html("ol", { class: "rows brief card", "aria-label": "Incidents, newest first" }, rows),
     showMore(incidents.length, matches),
   ];
 }
 
-const row = (incident, chosen) =>
-  html(
-    "li",
-    { "data-key": incident.id },
-    html(
-      "a",
-      {
-        class: `row brief ${incident.tone}`,
-        href: link({ incidents: incident.id }),
-        "aria-current": chosen,
-      },
-      html(
-        "span",
-        { class: "name" },
-        html("bdi", {}, incident.stream),
-        " ",
-        labels([moment(incident.time)]),
-      ),
-      html(
-        "span",
-        { class: "status" },
-        badge(incident),
-        " ",
-        html("span", { class: "cause" }, capital(incident.cause)),
-      ),
-      incident.scores[0] && headline(incident.scores[0]),
-    ),
-  );
+function row(incident, chosen) {
+  const { stream, time, id, scores } = incident;
+  const place = { name: stream, remarks: [moment(time)], href: link({ incidents: id }), chosen };
+  return listRow(incident, place, scores[0] && headline(scores[0]));
+}
 
 const shellWord = (text) => (/^[\w./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
 

@@ -29,10 +29,15 @@ export function duration(seconds) {
 export const moment = (time) =>
   new Date(time * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
 
-export const badge = ({ state, tone }) =>
-  html("span", { class: `badge ${tone}` }, capital(state.replace("_", " ")));
+// Colour alone must not tell a degraded stream from a healthy one.
+function badge({ state, tone }) {
+  const word = state === "scoring" && tone === "degraded" ? tone : state;
+  return html("span", { class: `badge ${tone}` }, capital(word.replace("_", " ")));
+}
 
-export const labels = (texts) => html("span", { class: "labels" }, texts.join(" · "));
+const cause = (item) => html("span", { class: "cause" }, capital(item.cause || "no impairment"));
+
+const labels = (texts) => html("span", { class: "labels" }, texts.join(" · "));
 
 export const note = (text) => html("p", { class: "note" }, text);
 
@@ -53,6 +58,26 @@ export const headline = (score) =>
     html("small", {}, score.grade ? `${score.title} ${score.grade}` : score.title),
   );
 
+export const tileContent = (score) => [
+  html("span", {}, score.title),
+  " ",
+  html("b", {}, scoreText(score), score.unit === "dB" && html("small", {}, " dB")),
+];
+
+// A row of a list, which links to `href`. `item` has a state, a tone and a cause.
+export const listRow = (item, { name, remarks, href, chosen }, ...figures) =>
+  html(
+    "li",
+    { "data-key": href },
+    html(
+      "a",
+      { class: `row ${item.tone}`, href, "aria-current": chosen },
+      html("span", { class: "name" }, html("bdi", {}, name), " ", labels(remarks)),
+      html("span", { class: "status" }, badge(item), " ", cause(item)),
+      figures,
+    ),
+  );
+
 // The top of a detail pane. `item` has a state, a tone, labels and a cause.
 export const detailHeader = (name, item, back, aside) =>
   html(
@@ -61,7 +86,7 @@ export const detailHeader = (name, item, back, aside) =>
     html("div", {}, html("h2", {}, html("bdi", {}, name)), item && labels(item.labels)),
     aside,
     html("a", { class: "close", href: back, "aria-label": "Close", title: "Close (Esc)" }, "×"),
-    item && html("p", { class: "verdict" }, badge(item), " ", capital(item.cause)),
+    item && html("p", { class: "verdict" }, badge(item), " ", cause(item)),
   );
 
 export const showMore = (shown, matches) =>

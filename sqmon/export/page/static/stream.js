@@ -11,7 +11,7 @@ import {
   link,
   note,
   number,
-  scoreText,
+  tileContent,
 } from "./parts.js";
 
 const ROLE_COLUMNS = {
@@ -65,12 +65,6 @@ function scores(stream, measure, width) {
     html("div", { class: stream.tone }, historyChart(chosen, stream, width)),
   );
 }
-
-export const tileContent = (score) => [
-  html("span", {}, score.title),
-  " ",
-  html("b", {}, scoreText(score), score.unit === "dB" && html("small", {}, " dB")),
-];
 
 function spectrograms({ refusal, pictures, seconds, hertz }) {
   if (refusal) return block("Spectrograms", "", note(refusal));

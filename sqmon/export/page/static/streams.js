@@ -2,7 +2,7 @@
 
 import { sparkline } from "./charts.js";
 import { html } from "./dom.js";
-import { badge, capital, headline, labels, link, note, showMore } from "./parts.js";
+import { capital, headline, link, listRow, note, showMore } from "./parts.js";
 
 export const toneButtons = ({ tones, total }, chosen) =>
   [["", total], ...Object.entries(tones)].map(([tone, count]) =>
@@ -30,25 +30,11 @@ export function streamList({ streams, total, matches, vitals }, chosen) {
   ];
 }
 
-const row = (stream, chosen) =>
-  html(
-    "li",
-    { "data-key": stream.name },
-    html(
-      "a",
-      { class: `row ${stream.tone}`, href: link({ stream: stream.name }), "aria-current": chosen },
-      html("span", { class: "name" }, html("bdi", {}, stream.name), " ", labels(stream.labels)),
-      html(
-        "span",
-        { class: "status" },
-        badge(stream),
-        " ",
-        html("span", { class: "cause" }, capital(stream.cause)),
-      ),
-      sparkline(stream.headline),
-      headline(stream.headline),
-    ),
-  );
+function row(stream, chosen) {
+  const { name, labels, headline: score } = stream;
+  const place = { name, remarks: labels, href: link({ stream: name }), chosen };
+  return listRow(stream, place, sparkline(score), headline(score));
+}
 
 function welcome(bound) {
   const endpoint = bound?.replace(/\/\/(\*|0\.0\.0\.0|\[::\]):/, `//${location.hostname}:`);
