@@ -23,7 +23,7 @@ LEVEL = 8  # set by the gate: the recent POWER of speech
 COLUMNS = 9
 
 SPEAKING, STRONG = 1, 2
-FLAT_TOLERANCE = 0.03  # resampling puts ripple on a clipped peak
+FLAT_TOLERANCE = 0.015  # resampling puts ripple on a clipped peak
 
 
 def cells_in(seconds: float) -> int:

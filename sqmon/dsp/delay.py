@@ -13,6 +13,7 @@ from sqmon.dsp.jit import REORDER, kernel
 NEAR_LAGS = 3  # `match_waveform` looks this many samples to each side
 MATCH_MARGIN = 4  # samples that it needs before and after the cells
 SMOOTH_CELLS = 4  # an envelope's first values need this many cells before them
+_LEAST_CELLS = 6
 _PHAT_BAND_HZ = (150, 3600)
 
 
@@ -54,11 +55,12 @@ def find_waveform(reference: Float32Array, other: Float32Array, rate: int, lags:
 @kernel(nogil=False, fastmath=REORDER)
 def match_waveform(
     reference: Float32Array, other: Float32Array, cells: Float32Array, other_cells: Float32Array
-) -> tuple[float, float, float]:
+) -> tuple[float, float, float, float]:
     """Compare two nearly aligned signals over the cells that hold speech and were not lost.
 
-    Both have MATCH_MARGIN more samples at each end than the cells cover. Return the coherence,
-    the lag that remains in samples, and the position at which that was measured.
+    Both have MATCH_MARGIN more samples at each end than the cells cover. Return the coherence;
+    the lowest coherence of any last part, where a step in delay would show; the lag that remains
+    in samples; and the position at which that was measured.
     """
     length = len(reference) - 2 * MATCH_MARGIN
     size = length // len(cells)
@@ -73,7 +75,8 @@ def match_waveform(
     products = np.zeros(2 * NEAR_LAGS + 1)
     gradients = np.zeros(2 * NEAR_LAGS + 1)
     x_energy = y_energy = own_gradient = curvature = moment = 0.0
-    for index in range(len(cells)):
+    at_end, used = 1.0, 0
+    for index in range(len(cells) - 1, -1, -1):
         if not (cells[index, VOICE] and other_cells[index, PRESENT]):
             continue
         around = x[index * size :]
@@ -91,6 +94,9 @@ def match_waveform(
         facing = y[index * size + NEAR_LAGS :][:size]
         x_energy += _dot(cell, cell)
         y_energy += _dot(facing, facing)
+        used += 1
+        if used >= _LEAST_CELLS:
+            at_end = min(at_end, products[NEAR_LAGS] / math.sqrt(x_energy * y_energy + 1e-60))
         own_gradient += _dot(derivative, cell)
         weight = _dot(derivative, derivative)
         curvature += weight
@@ -100,12 +106,13 @@ def match_waveform(
         if products[lag] > products[best]:
             best = lag
     if not (products[best] > 0 and curvature > 0 and y_energy > 0):
-        return 0.0, 0.0, 0.0
+        return 0.0, 0.0, 0.0, 0.0
     # One Gauss-Newton step on other = gain * reference(n - fraction).
     gain = products[best] / x_energy
     fraction = (own_gradient - gradients[best] / gain) / curvature
     coherence = min(products[best] / math.sqrt(x_energy * y_energy), 1.0)
-    return coherence, best - NEAR_LAGS + min(max(fraction, -0.6), 0.6), moment / curvature
+    rest = best - NEAR_LAGS + min(max(fraction, -0.6), 0.6)
+    return coherence, at_end, rest, moment / curvature
 
 
 @kernel(fastmath=REORDER, inline="never")

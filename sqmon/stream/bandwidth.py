@@ -11,7 +11,7 @@ from sqmon.dsp.jit import REORDER, kernel
 
 BIN_HERTZ = 125
 FRAMES = 48  # from each update, which is plenty for a long-term spectrum
-MEMORY = 0.75  # of the old spectrum that each update keeps
+UPDATES = 5  # that the spectrum is the sum of
 RANGE = 10**-5.5  # below the strongest bin, where content ends
 LOSS = 10**-1.5  # against the source, where a path's band ends
 _CORE_BINS = (375 // BIN_HERTZ, 2000 // BIN_HERTZ)
@@ -21,7 +21,9 @@ class BandwidthMeter:
     def __init__(self, rate: int) -> None:
         size = rate // BIN_HERTZ
         self._window = np.blackman(size).astype(np.float32)
-        self._spectra = np.zeros((3, size // 2 + 1))
+        self._updates = np.zeros((UPDATES, 3, size // 2 + 1))
+        self._spectra = self._updates.sum(0)
+        self._count = 0
 
     def observe(self, rows: Sequence[Float32Array]) -> None:
         size, length = len(self._window), min(map(len, rows))
@@ -30,7 +32,9 @@ class BandwidthMeter:
         frames = np.empty((len(rows), FRAMES, size), np.float32)
         for row, out in zip(rows, frames, strict=True):
             _spread_frames(row[-length:], self._window, out)
-        _accumulate(scipy.fft.rfft(frames), self._spectra)
+        _sum_powers(scipy.fft.rfft(frames), self._updates[self._count % UPDATES])
+        self._spectra = self._updates.sum(0)
+        self._count += 1
 
     def hertz(self, row: int, source: int | None = None) -> float | None:
         """With `source`, what lies far below that row's spectrum does not count as content."""
@@ -47,10 +51,10 @@ def _spread_frames(samples: Float32Array, window: Float32Array, frames: Float32A
 
 
 @kernel(nogil=False, fastmath=REORDER)
-def _accumulate(transforms: NDArray[np.complex64], spectra: FloatArray) -> None:
+def _sum_powers(transforms: NDArray[np.complex64], spectra: FloatArray) -> None:
     for row in range(len(spectra)):
         for k in range(spectra.shape[1]):
-            spectra[row, k] *= MEMORY if row < len(transforms) else 0
+            spectra[row, k] = 0
     for row in range(len(transforms)):
         for frame in transforms[row]:
             for k in range(len(frame)):

@@ -7,7 +7,7 @@ from sqmon.stream.diagnosis import Diagnosis
 from sqmon.stream.pairing import Stretch
 from sqmon.stream.settings import MonitorSettings
 from sqmon.stream.status import Event, Impairment, State, WindowScored
-from sqmon.stream.windows import Windows
+from sqmon.stream.windows import LEAST_SPEECH, Windows
 from sqmon.wire import Role
 
 HOLD_THROUGH_PAUSE = cells_in(30)
@@ -29,7 +29,8 @@ class Call:
 
     @property
     def state(self) -> State:
-        if self._pause >= (HOLD_THROUGH_PAUSE if self.speech_cells else SILENT_START):
+        has_spoken = self.speech_cells >= LEAST_SPEECH
+        if self._pause >= (HOLD_THROUGH_PAUSE if has_spoken else SILENT_START):
             return State.NO_SPEECH
         return self.fault or (State.SCORING if self._scored else State.WARMING_UP)
 

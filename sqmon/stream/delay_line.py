@@ -12,17 +12,17 @@ LARGEST_DRIFT = 0.005
 class DelayLine:
     """Positions and lags are in samples. How noisy the measurements are is learnt from them."""
 
-    def __init__(self, rate: int, position: float, lag: float, error: float) -> None:
+    def __init__(self, rate: int) -> None:
         self.slope = 0.0
         self._rate = rate
         self._slope_variance = LIKELY_DRIFT**2
-        self.move(position, lag, error)
+        self.move(0.0, 0.0, 0.0)
 
     def move(self, position: float, lag: float, error: float) -> None:
         """Start again from a new lag. The clocks are the same, so the slope is kept."""
         self._position, self._lag = position, lag
         self._lag_variance, self._covariance = error**2, 0.0
-        self._noise = self._bias = self._previous = 0.0
+        self._noise = self._bias = self._previous = self._previous_variance = 0.0
         self._count = 0
 
     @property
@@ -41,10 +41,11 @@ class DelayLine:
         surprise = lag - self.at(position)
         # Scatter shows in the difference of two surprises, and a wrong slope in their mean.
         if self._count >= 2:
-            scatter = (surprise - self._previous) ** 2 / 2
+            explained = 2 * max(lag_variance, self._previous_variance)
+            scatter = max((surprise - self._previous) ** 2 / 2 - explained, 0.0)
             self._noise += (scatter - self._noise) / min(self._count - 1, 16)
         self._count += 1
-        self._previous = surprise
+        self._previous, self._previous_variance = surprise, lag_variance
         self._bias += (surprise - self._bias) / 8
         noise = max(self._noise, error**2)
         if self._count > 8 and self._bias**2 > 2 * (noise + lag_variance):

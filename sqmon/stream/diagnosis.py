@@ -15,11 +15,13 @@ from sqmon.wire import Role
 TICKS_PER_REVIEW = 4
 LEAST_SPEECH = cells_in(1)
 SPEECH_TO_JUDGE = cells_in(2)
+SPEECH_WITHOUT_PAUSE = cells_in(4)  # after which a noise floor is no longer waited for
 
 # Each pair is the limit that raises an impairment, then the limit that keeps it raised.
 DROPOUT_CELLS = (cells_in(0.04), cells_in(0.005))
 CLIPPED_RATIO = (0.001, 0.0005)
 CLIPPED_OVER_SOURCE = (4.0, 2.5)
+FLAT_CREST_RATIO, CREST_RATIO = (0.88, 0.93), (0.78, 0.86)
 ADDED_NOISE_SNR_DB = (28.0, 30.0)
 FLOOR_RISE_DB = (4.0, 3.0)
 BANDWIDTH_RATIO = (0.72, 0.8)
@@ -43,6 +45,12 @@ def _speech_power(levels: Levels) -> float:
 
 def _snr_db(levels: Levels) -> float:
     return _decibels(_speech_power(levels) / (_floor(levels) + 1e-30))
+
+
+def _is_clean(levels: Levels) -> bool:
+    if math.isnan(levels.floor):
+        return levels.speech_cells >= SPEECH_WITHOUT_PAUSE
+    return _snr_db(levels) >= NOISY_SNR_DB[1]
 
 
 class Diagnosis:
@@ -118,22 +126,25 @@ class Diagnosis:
         if output.dropout_cells > output.speech_cells / 2:
             return found  # there is no output to find fault with
 
-        on = raised[Impairment.CLIPPING]
-        least = CLIPPED_OVER_SOURCE[on] * source.clipped_cells / source.speech_cells
-        clipped = output.clipped_cells / output.speech_cells
-        found[Impairment.CLIPPING] = clipped > max(CLIPPED_RATIO[on], least)
-
         on = raised[Impairment.NOISE]
-        worse = _snr_db(source) - _snr_db(output) > FLOOR_RISE_DB[on]
-        found[Impairment.NOISE] = worse and _snr_db(output) < ADDED_NOISE_SNR_DB[on]
+        snr_db = _decibels(_speech_power(lead) / (self._levels.output_floor_at_unit_gain() + 1e-30))
+        worse = output.floor > 0 and _snr_db(source) - snr_db > FLOOR_RISE_DB[on]
+        found[Impairment.NOISE] = worse and snr_db < ADDED_NOISE_SNR_DB[on]
 
+        # Removing a noisy lead's hiss narrows the band, but not that of the speech.
         widths = {role: signal.bandwidth_hertz for role, signal in self.signals.items()}
         width = widths.pop(Role.PROCESSED)
-        if width and all(widths.values()):
-            ratio = width / min(filter(None, widths.values()))
-            found[Impairment.BAND_LIMITED] = (
-                ratio < BANDWIDTH_RATIO[raised[Impairment.BAND_LIMITED]]
-            )
+        if width and all(widths.values()) and _is_clean(lead):
+            limit = BANDWIDTH_RATIO[raised[Impairment.BAND_LIMITED]]
+            found[Impairment.BAND_LIMITED] = width < limit * min(filter(None, widths.values()))
+
+        # A smooth voice has flat tops too, and a codec can hide them; but clipping costs crest.
+        on = raised[Impairment.CLIPPING]
+        least = CLIPPED_OVER_SOURCE[on] * source.clipped_cells / source.speech_cells
+        flat = output.clipped_cells / output.speech_cells > max(CLIPPED_RATIO[on], least)
+        if flat or not found.get(Impairment.BAND_LIMITED):
+            crest = max(self._levels.crest_ratio(row) for row in range(0, self._rows, 2))
+            found[Impairment.CLIPPING] = crest < (FLAT_CREST_RATIO if flat else CREST_RATIO)[on]
 
         if is_enhancer:
             on = raised[Impairment.BYPASSED]

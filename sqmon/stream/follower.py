@@ -41,11 +41,11 @@ class Follower:
 
     def delay(self) -> Delay:
         """Return what is known of the delay at the latest audio."""
-        line = self.tracker.line
-        if not (line and self.tracker.trusted):
+        lock = self.tracker.lock
+        if not (lock and self.tracker.trusted):
             return Delay()
         alignment = self.tracker.alignment(self.examined)
-        drift = None if line.drift is None else line.drift * 1e6
+        drift = None if lock.line.drift is None else lock.line.drift * 1e6
         return Delay(self.delay_seconds(alignment), drift, alignment.polarity)
 
     def covers(self, stop: int) -> bool:

@@ -113,8 +113,12 @@ class Intake:
             self._append(position, samples)
         else:
             self._reordered += position < max(self._early, default=0) < position + 2 * rate
+            in_order = position <= self._next
             self._early[position] = samples
             self._drain()
+            if in_order:  # the sender goes on from here, so a block far ahead was a stray
+                horizon = self._next + LONGEST_FILLED_GAP * rate
+                self._early = {at: early for at, early in self._early.items() if at < horizon}
             while self._early and self._is_gap_overdue():
                 self._skip_gap()
         if position < self._next:

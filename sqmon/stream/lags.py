@@ -63,28 +63,29 @@ def aligned_cells(track: Track, start: int, stop: int, lag: float) -> Float32Arr
 
 class LagMeter:
     def __init__(self, lead: Track, other: Track) -> None:
-        self._lead, self._other, self._cell = lead, other, lead.cell
+        self.rate, self.cell = lead.rate, lead.cell
+        self._lead, self._other = lead, other
 
-    def check_waveform(self, span: Span, alignment: Alignment) -> Match:
-        """Measure the coherence and the exact lag, within a few samples of an alignment."""
+    def check_waveform(self, span: Span, alignment: Alignment) -> tuple[Match, float]:
+        """Measure the exact lag near an alignment. Also return the coherence at the span's end."""
         lag, slope, polarity = alignment
-        start, margin = span.start * self._cell, delay.MATCH_MARGIN
+        start, margin = span.start * self.cell, delay.MATCH_MARGIN
         stop = span.stop - 1  # the margin must not reach audio that may not have come yet
-        ours = self._lead.samples.read(start - margin, stop * self._cell + margin)
+        ours = self._lead.samples.read(start - margin, stop * self.cell + margin)
         theirs = np.empty_like(ours)
         aligned_samples(self._other, start - margin, theirs, alignment)
         cells = self._lead.cells.read(span.start, stop)
         other_cells = aligned_cells(self._other, span.start, stop, lag)
-        coherence, rest, position = delay.match_waveform(ours, theirs, cells, other_cells)
-        return Match(coherence, lag + slope * position + rest, start + position, polarity)
+        coherence, at_end, rest, position = delay.match_waveform(ours, theirs, cells, other_cells)
+        return Match(coherence, lag + slope * position + rest, start + position, polarity), at_end
 
     def search_waveform(self, span: Span, lowest: int, highest: int, visible: int) -> Match:
         """Seek a lag between two bounds, in the other track's cells before `visible`."""
-        start, stop = span.start * self._cell, span.stop * self._cell
-        end = min(stop + highest, visible * self._cell)
+        start, stop = span.start * self.cell, span.stop * self.cell
+        end = min(stop + highest, visible * self.cell)
         ours, theirs = self._lead.samples.read(start, stop), self._other.samples
         lags = min(highest - lowest + 1, end - start - lowest)
-        peak = delay.find_waveform(ours, theirs.read(start + lowest, end), self._lead.rate, lags)
+        peak = delay.find_waveform(ours, theirs.read(start + lowest, end), self.rate, lags)
         return Match(peak.clarity, lowest + peak.index, (start + stop) / 2, peak.polarity)
 
     def search_envelope(
@@ -110,10 +111,10 @@ class LagMeter:
 
     def _fit(self, span: Span, alignment: Alignment) -> FloatArray:
         """Rate each cell by the likeness of the waveforms, less the difference of the levels."""
-        ours = self._lead.samples.read(span.start * self._cell, span.stop * self._cell)
+        ours = self._lead.samples.read(span.start * self.cell, span.stop * self.cell)
         theirs = np.empty_like(ours)
-        aligned_samples(self._other, span.start * self._cell, theirs, alignment)
-        x, y = (np.diff(signal.reshape(-1, self._cell).astype(float)) for signal in (ours, theirs))
+        aligned_samples(self._other, span.start * self.cell, theirs, alignment)
+        x, y = (np.diff(signal.reshape(-1, self.cell).astype(float)) for signal in (ours, theirs))
         likeness = (x * y).sum(1) / np.sqrt((x * x).sum(1) * (y * y).sum(1) + 1e-30)
         cells = self._lead.cells.read(span.start, span.stop)
         other_cells = aligned_cells(self._other, span.start, span.stop, alignment.lag)

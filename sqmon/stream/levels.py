@@ -1,5 +1,6 @@
 """Each role's recent speech level, noise floor and clipping, and the output's dropouts."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -10,15 +11,16 @@ from sqmon.dsp.jit import kernel
 from sqmon.stream.mute import DEAD
 
 SPEECH_TICKS = 32  # about 8 s of speech
+GAIN_TICKS = 4
 PAUSES = 9
 PAUSE_CELLS, PAUSE_GUARD = cells_in(0.05), cells_in(0.015)
 CEILING_TOLERANCE = 0.07
-DROPOUT_DEPTH = 1e-3  # below the reference's own cell
+DROPOUT_DEPTH, HOLE_DEPTH = 1e-3, 1e-5  # below the reference's own cell
 DROPOUT_PROOF = 3  # strong cells in a run of dead ones
 LEAST_GAIN = 10**-3.5
 
 _CELLS, _POWER, _MEAN, _MEAN_SQUARE, _PEAK, _FLAT, _DROPOUTS = range(7)
-_TICKS, _PAUSES, _RUN_SPEECH, _RUN_PROOF = range(4)
+_TICKS, _PAUSES, _RUN_SPEECH, _RUN_PROOF, _RUN_HOLE = range(5)
 
 
 class Levels(NamedTuple):
@@ -35,8 +37,8 @@ class LevelMeter:
     def __init__(self, cell: int) -> None:
         self._cell = cell
         self._speech = np.zeros((3, SPEECH_TICKS, 7))
-        self._floors = np.full((3, PAUSES), np.nan)
-        self._state = np.zeros(4, np.int64)
+        self._floors = np.full((4, PAUSES), np.nan)  # the last row: the output's, less its gain
+        self._state = np.zeros(5, np.int64)
 
     def observe(self, cells: Float32Array, dead: bool) -> int:
         """Take a tick's cells of all roles. Return how many cells of speech had a dead output."""
@@ -45,6 +47,14 @@ class LevelMeter:
     def levels(self, row: int) -> Levels:
         cells, power, floor, flat, dropouts = _summarise(self._speech[row], self._floors[row])
         return Levels(cells, power, floor, flat / self._cell, dropouts)
+
+    def output_floor_at_unit_gain(self) -> float:
+        """Each pause counts at the gain of its time, so that a change of level is not noise."""
+        return _median(self._floors[3])
+
+    def crest_ratio(self, source: int) -> float:
+        """The output's crest factor over another row's, in loud speech. Clipping lowers it."""
+        return _crest_ratio(self._speech[1], self._speech[source])
 
 
 @kernel(nogil=False)
@@ -67,6 +77,8 @@ def _observe(
                 if row < len(cells)
                 else np.nan
             )
+        gain = _gain(speech, state[_TICKS], GAIN_TICKS, cells, shared)
+        floors[3, state[_PAUSES] % PAUSES] = floors[1, state[_PAUSES] % PAUSES] / gain
         state[_PAUSES] += 1
     dropouts = spoken if dead else _count_dropouts(cells, shared, speech, state)
     if spoken:
@@ -122,30 +134,46 @@ def _sum_speech(cells: Float32Array, shared: IntArray, sums: FloatArray) -> None
 
 
 @kernel
-def _count_dropouts(
-    cells: Float32Array, shared: IntArray, speech: FloatArray, state: IntArray
-) -> int:
-    """Count the speech in runs of dead output. Soft cells prove nothing, but count in a run."""
+def _gain(
+    speech: FloatArray, ticks: int, count: int, cells: Float32Array, shared: IntArray
+) -> float:
+    """The output's power over the lead's, in this tick's speech and `count` earlier ticks'."""
     source = output = 0.0
-    for slot in range(SPEECH_TICKS):
-        source += speech[0, slot, _POWER]
-        output += speech[1, slot, _POWER]
+    for back in range(1, count + 1):
+        source += speech[0, (ticks - back) % SPEECH_TICKS, _POWER]
+        output += speech[1, (ticks - back) % SPEECH_TICKS, _POWER]
     for index in range(len(shared)):
         if shared[index] > 0:
             source += cells[0, index, POWER]
             output += cells[1, index, POWER]
-    gain = min(max(output / source, LEAST_GAIN), 1.0) if source else 1.0
+    return max(output / source, LEAST_GAIN) if source else np.nan
+
+
+@kernel
+def _count_dropouts(
+    cells: Float32Array, shared: IntArray, speech: FloatArray, state: IntArray
+) -> int:
+    """Count the speech in runs of dead output.
+
+    A gate may close on soft speech beside a pause, so a run counts only if it takes strong speech,
+    or is a hole with live speech on both sides.
+    """
+    gain = min(_gain(speech, state[_TICKS], SPEECH_TICKS, cells, shared), 1.0)
     count = 0
     for index in range(len(shared)):
         lead, power = cells[0, index], cells[1, index, POWER] / gain
-        if shared[index] <= 0 or power > DEAD * lead[LEVEL]:
-            state[_RUN_SPEECH] = state[_RUN_PROOF] = 0
+        if shared[index] > 0 and power <= DEAD * lead[LEVEL]:
+            state[_RUN_SPEECH] += 1
+            state[_RUN_PROOF] += lead[VOICE] == STRONG and power <= DROPOUT_DEPTH * lead[POWER]
+            state[_RUN_HOLE] += state[_RUN_HOLE] > 0 and power <= HOLE_DEPTH * lead[POWER]
+            if state[_RUN_PROOF] >= DROPOUT_PROOF:
+                count += state[_RUN_SPEECH]
+                state[_RUN_SPEECH] = 0
             continue
-        state[_RUN_SPEECH] += 1
-        state[_RUN_PROOF] += lead[VOICE] == STRONG and power <= DROPOUT_DEPTH * lead[POWER]
-        if state[_RUN_PROOF] >= DROPOUT_PROOF:
+        if shared[index] > 0 and state[_RUN_HOLE] > DROPOUT_PROOF:
             count += state[_RUN_SPEECH]
-            state[_RUN_SPEECH] = 0
+        state[_RUN_SPEECH] = state[_RUN_PROOF] = 0
+        state[_RUN_HOLE] = shared[index] > 0
     return count
 
 
@@ -164,7 +192,19 @@ def _summarise(speech: FloatArray, floors: FloatArray) -> tuple[float, float, fl
     return sums[_CELLS], max(power, 0.0), _median(floors), sums[_FLAT], sums[_DROPOUTS]
 
 
-@kernel
+@kernel(nogil=False)
+def _crest_ratio(output: FloatArray, source: FloatArray) -> float:
+    total = weights = 0.0
+    for slot in range(len(source)):
+        ours, theirs = output[slot], source[slot]
+        if ours[_POWER] > 0 and theirs[_POWER] > 0:
+            weight = theirs[_PEAK] ** 4
+            total += weight * (ours[_PEAK] / theirs[_PEAK]) ** 2 * theirs[_POWER] / ours[_POWER]
+            weights += weight
+    return math.sqrt(total / weights) if weights else 1.0
+
+
+@kernel(nogil=False)
 def _median(values: FloatArray) -> float:
     """The lower median of the values that are not NaN."""
     median = np.nan

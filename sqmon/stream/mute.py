@@ -9,7 +9,7 @@ from sqmon.dsp.jit import kernel
 DEAD = 1e-4  # 40 dB below the reference's speech
 # A soft syllable through a quiet path is that low too, so it must also be far below its own source.
 DEAD_AGAINST_SOURCE = 10**-3.3
-MUTED_AFTER = cells_in(1.1)
+MUTED_AFTER = cells_in(0.9)
 
 
 class Output(NamedTuple):

@@ -75,7 +75,7 @@ class Pairing:
 
     def follow(self, role: Role, track: Track, *, at_start: bool) -> Iterator[Stretch]:
         """Follow a role in a new track. What the old one had settled is given out first."""
-        if (old := self.followers.get(role)) and old.tracker.line:
+        if (old := self.followers.get(role)) and old.tracker.lock:
             old.tracker.settle(final=False)
             yield from self._commit()
         self._head = self._committed
@@ -134,7 +134,7 @@ class Pairing:
                 self._mute.observe(output, ASTRAY_SPEECH if tracker.unaligned else patience)
             silent = self._starved is not None or self._mute.muted
             tracker.examine(Span(start, stop, 0 if silent else output.shared), dead=output.dead)
-            if silent or (role is Role.INPUT and not tracker.line and self.fault):
+            if silent or (role is Role.INPUT and not tracker.lock and self.fault):
                 tracker.settle(final=False)
 
     def _watch_arrival(
@@ -192,8 +192,7 @@ class Pairing:
     def _trim(self) -> None:
         oldest_audio = oldest_envelope = self._committed
         for follower in self.followers.values():
-            audio, envelope = follower.tracker.oldest()
+            audio, envelope, lag = follower.tracker.oldest()
             oldest_audio, oldest_envelope = min(oldest_audio, audio), min(oldest_envelope, envelope)
-            lag = follower.tracker.lowest_lag()
             follower.track.drop_before(min(audio, self._committed) + lag, envelope=envelope + lag)
         self.lead.drop_before(oldest_audio, envelope=oldest_envelope)

@@ -93,6 +93,10 @@ def shorten_pauses(
     return talk.read(0, talk.settled), talk.speaking(0, talk.settled)
 
 
+def speech_seconds(signal: Float32Array, rate: int) -> float:
+    return _mark_speech(Track.of(signal, rate)) / CELLS_PER_SECOND
+
+
 def replay(
     audio: Mapping[Role, tuple[Float32Array, int]], settings: MonitorSettings
 ) -> Iterator[Event]:
@@ -113,16 +117,21 @@ def _ticks(lead: Track) -> Iterator[tuple[int, int]]:
     return ((start, min(start + TICK, lead.cells.end)) for start in range(0, lead.cells.end, TICK))
 
 
-def _gate(lead: Track) -> None:
+def _mark_speech(lead: Track) -> int:
     gate = SpeechGate()
-    if sum(gate.mark(lead.cells.read(*tick)) for tick in _ticks(lead)) < LEAST_SPEECH:
+    return sum(gate.mark(lead.cells.read(*tick)) for tick in _ticks(lead))
+
+
+def _gate(lead: Track) -> None:
+    if _mark_speech(lead) < LEAST_SPEECH:
         # Whoever scores a faint recording, a tone or noise still wants it aligned.
         cells = lead.cells.read(0, lead.cells.end)
         cells[:, VOICE] = SPEAKING * cells[:, PRESENT]
 
 
 def _track_delay(lead: Track, other: Track, reach: int) -> DelayTracker:
-    tracker = DelayTracker(lead, other, 0.0, reach, 0, keep_readings=True)
+    tracker = DelayTracker(lead, other, 0.0, reach, 0)
+    tracker.readings = []
     for start, stop in _ticks(lead):
         facing = aligned_cells(other, start, stop, tracker.alignment(start).lag)
         output = weigh_output(lead.cells.read(start, stop), facing)

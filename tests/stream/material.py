@@ -1,5 +1,6 @@
 """Real speech, real codecs and faults, and a way to play them through a `Monitor`."""
 
+import math
 import subprocess
 from dataclasses import dataclass, field
 from functools import cache
@@ -79,7 +80,17 @@ def delayed(samples, by):
 
 
 def drifting(samples, ppm):
-    return soxr.resample(samples, 1e6, 1e6 + ppm, "VHQ")
+    """As a clock that is fast by so much would record it. soxr would also trim the band."""
+    size = math.ceil(len(samples) / 10**5) * 10**5
+    stretched = scipy.fft.irfft(scipy.fft.rfft(samples, size), size + size * ppm // 10**6)
+    return stretched[: len(samples)] * np.float32(1 + ppm * 1e-6)
+
+
+def stepped(samples, rate, at, by):
+    """Insert silence, or drop audio, as a jitter buffer does."""
+    index, count = round(at * rate), round(by * rate)
+    gap = np.zeros(max(count, 0), np.float32)
+    return np.concatenate([samples[:index], gap, samples[index - min(count, 0) :]])
 
 
 def noise(length, dbfs, seed=0, slope=0.0):

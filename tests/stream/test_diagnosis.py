@@ -1,0 +1,157 @@
+import numpy as np
+import pytest
+import scipy.signal
+
+from sqmon.stream.status import ImpairmentChanged
+from sqmon.wire import Role
+from tests.stream.material import (
+    OTHER_SPEAKERS,
+    blocks,
+    both,
+    delayed,
+    ffmpeg,
+    level,
+    noise,
+    pair,
+    play,
+    resampled,
+    speech,
+    through,
+)
+
+SPEAKERS = ["austen", *OTHER_SPEAKERS]
+QUICK = {"measures": ("segsnr",)}
+
+
+def clipped(y, share):
+    ceiling = np.quantile(np.abs(y), 1 - share)
+    return np.clip(y, -ceiling, ceiling)
+
+
+def low_passed(y, hertz):
+    return scipy.signal.sosfilt(scipy.signal.butter(8, hertz, fs=16000, output="sos"), y)
+
+
+def denoised(samples):
+    filtered = ffmpeg(
+        samples.tobytes(), "-f f32le -ar 16000 -i - -af afftdn=nr=20:nf=-25 -f f32le -"
+    )
+    return np.frombuffer(filtered, np.float32)
+
+
+FAULTS = {
+    "clipped": (lambda y: clipped(y, 0.01), "clipping"),
+    "clipped, then delayed": (lambda y: delayed(clipped(y, 0.02), 100.5), "clipping"),
+    "white noise": (lambda y: y + noise(len(y), level(y) - 20), "noise"),
+    "pink noise": (lambda y: y + noise(len(y), level(y) - 10, slope=1), "noise"),
+    "low-pass": (lambda y: low_passed(y, 2000), "band_limited"),
+    "quiet": (lambda y: y / 4, "level"),
+    "loud": (lambda y: y * 3, "level"),
+    "gaps": (lambda y: y * (np.arange(len(y)) % 30_000 > 2400), "dropouts"),
+}
+
+
+@pytest.mark.parametrize("speaker", SPEAKERS)
+def test_each_impairment_is_named_alone_and_cleared_again(speaker):
+    x, y, rate = pair("opus24", speaker)
+    for name, (fault, kind) in FAULTS.items():
+        run = play(both(np.tile(x, 3), np.concatenate([y, fault(y), y]), rate, 1), **QUICK)
+        changes = [(str(event.kind), event.present) for _, event in run.of(ImpairmentChanged)]
+        assert changes == [(kind, True), (kind, False)], name
+
+
+@pytest.mark.parametrize("speaker", SPEAKERS)
+@pytest.mark.parametrize("codec", ["g711", "g722", "opus12", "opus24", "gsm"])
+def test_clean_codec_has_no_impairment(codec, speaker):
+    run = play(both(*pair(codec, speaker), 1), **QUICK)
+    assert (run.states, run.impairments) == (["scoring"], set())
+
+
+def test_g711_in_a_wide_band_stream_is_band_limited_and_no_more():
+    _, y, rate = pair("g711")
+    run = play(both(speech(), resampled(y, rate, 16000), 16000), **QUICK)
+    assert run.impairments == {"band_limited"}
+    assert run.status.signals[Role.PROCESSED].bandwidth_hertz == pytest.approx(4000, abs=250)
+
+
+@pytest.mark.parametrize("name", ["clipped", "white noise", "low-pass", "quiet", "gaps"])
+def test_what_the_reference_already_had_is_no_impairment(name):
+    x = FAULTS[name][0](speech()).astype(np.float32)
+    assert play(both(x, through("g722", x, 16000), 16000), **QUICK).impairments <= {
+        "noisy_reference"
+    }
+
+
+def test_levels_match_what_was_put_in():
+    x = speech()
+    run = play(both(x, clipped(x, 0.02) / 2 + noise(len(x), -90), 16000), **QUICK)
+    share = (clipped(x, 0.02) != x)[-8 * 16000 :].mean()
+    assert run.status.signals[Role.PROCESSED].clipped_ratio == pytest.approx(share, rel=0.25)
+    assert run.status.signals[Role.REFERENCE].clipped_ratio < 0.0002
+    status = play(both(x, x / 2 + noise(len(x), -40), 16000), **QUICK).status
+    assert status.gain_db == pytest.approx(-6.02, abs=0.2)
+    assert status.signals[Role.PROCESSED].noise_floor_dbfs == pytest.approx(-40, abs=0.7)
+    assert status.signals[Role.REFERENCE].level_dbfs == pytest.approx(level(x[-150_000:]), abs=1.5)
+
+
+def test_gain_is_removed_only_where_asked():
+    x, y, rate = pair("g711")
+    kept, removed = (play(both(x, y / 2, rate), remove_gain=on, **QUICK) for on in (False, True))
+    assert kept.mean("segsnr") == pytest.approx(6, abs=0.1)
+    assert removed.mean("segsnr") > 33
+    assert removed.status.gain_db == pytest.approx(-6.02, abs=0.1)
+
+
+@pytest.mark.parametrize("speaker", SPEAKERS)
+@pytest.mark.parametrize("with_reference", [False, True])
+def test_working_denoiser_is_told_from_a_bypassed_one(speaker, with_reference):
+    x = speech(16000, speaker)
+    noisy = x + noise(len(x), level(x) - 10)
+    sources = blocks(Role.INPUT, noisy, 16000)
+    sources += blocks(Role.REFERENCE, x, 16000) if with_reference else []
+    working, bypassed = (
+        play(sources + blocks(Role.PROCESSED, output, 16000))
+        for output in (denoised(noisy), delayed(noisy, 320))
+    )
+    assert working.states == bypassed.states == ["scoring"]
+    assert working.status.noise_reduction_db > 6
+    assert abs(bypassed.status.noise_reduction_db) < 1
+    assert ("bypassed" in working.impairments, bypassed.impairments) == (False, {"bypassed"})
+    assert not {"dropouts", "noise", "clipping", "level"} & working.impairments
+    assert abs(bypassed.status.gain_db) < 1
+    if with_reference:
+        assert working.mean("pesq_improvement") > 0.03
+        for key in ("pesq", "stoi", "si_sdr"):
+            assert bypassed.mean(f"{key}_improvement") == pytest.approx(0, abs=0.01)
+    else:
+        assert working.status.scores == {}
+
+
+def test_enhancer_given_clean_speech_is_not_bypassed():
+    x = speech()
+    run = play(blocks(Role.INPUT, x, 16000) + blocks(Role.PROCESSED, x, 16000))
+    assert (run.states, run.impairments) == (["scoring"], set())
+
+
+def test_enhancer_with_a_dead_output_is_muted():
+    noisy = speech() + noise(len(speech()), -35)
+    run = play(blocks(Role.INPUT, noisy, 16000) + blocks(Role.PROCESSED, noisy * 0, 16000))
+    assert run.states == ["muted"]
+
+
+def test_input_that_stops_costs_only_the_improvements():
+    x, y, rate = pair()
+    run = play(blocks(Role.INPUT, x[: 9 * rate], rate) + both(x, y, rate), measures=("stoi", "sir"))
+    assert run.states == ["scoring"]
+    assert {"sir", "stoi_improvement"} < run.windows[2].scores.keys()
+    assert run.status.scores.keys() == {"stoi"}
+    assert len(run.windows) == len(play(both(x, y, rate)).windows)
+
+
+@pytest.mark.parametrize("speaker", SPEAKERS)
+def test_noisy_reference_is_named(speaker):
+    x = speech(16000, speaker)
+    run = play(both(x + noise(len(x), level(x) - 10, slope=1), x, 16000), **QUICK)
+    assert [event for _, event in run.of(ImpairmentChanged)] == [
+        ImpairmentChanged("noisy_reference", True)
+    ]
