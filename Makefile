@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+INSTALL = $(BIN)/pip install --disable-pip-version-check --editable
 # Many tests wait on real time, so more workers than cores still pay.
 PYTEST = $(BIN)/pytest --numprocesses 3 --dist loadfile
 
@@ -20,7 +21,7 @@ test-bounds: $(VENV)/.installed-test
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/mypy --package sqmon --package deploy.grafana
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.installed-peers
@@ -36,10 +37,10 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --disable-pip-version-check --editable .
+	$(INSTALL) .
 	@touch $@
 
 # One stamp for each extra in pyproject.toml.
 $(VENV)/.installed-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --disable-pip-version-check --editable ".[$*]"
+	$(INSTALL) ".[$*]"
 	@touch $@

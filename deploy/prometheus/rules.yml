@@ -192,11 +192,11 @@ groups:
                    $stream .Labels.measure .Labels.mode | query -}}
                 {{ printf " (baseline %.2f)" .Value -}}
               {{ end }}. {{ end -}}
-            Impairments:
+            {{ if $labels.stream }}Impairments:
             {{- range $index, $found := printf "max_over_time(sqmon_impairment{%s}[1m]) == 1" $stream
                   | query | sortByLabel "kind" -}}
               {{ if $index }},{{ end }} {{ $found.Labels.kind -}}
-            {{ else }} none found{{ end }}.
+            {{ else }} none found{{ end }}.{{ end }}
           runbook: docs/alerts.md#sqmonpesqfell
 
       - alert: SqmonQualityUnderFloor

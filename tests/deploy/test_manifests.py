@@ -17,7 +17,7 @@ from tests.deploy.tools import (
     python_checker,
     run,
 )
-from tests.support import program
+from tests.support import missing, program
 
 COMPOSE = DEPLOY / "compose.yaml"
 DOCKERFILE = DEPLOY / "Dockerfile"
@@ -34,6 +34,12 @@ def assert_checked(command, text, copy, spelling, misspelling):
     run(*command, copy)
     copy.write_text(text.replace(spelling, misspelling))
     assert attempt(*command, copy).returncode != 0
+
+
+def systemd_analyze():
+    """Its offline checks came with version 250."""
+    path = program("systemd-analyze")
+    return path if int(run(path, "--version").split()[1]) >= 250 else missing("systemd 250")
 
 
 def sqmon_check(path):
@@ -93,14 +99,14 @@ def test_compose_services_reach_each_other():
 
 
 def test_systemd_accepts_the_unit(tmp_path):
-    command = (program("systemd-analyze"), "verify", "--recursive-errors=no")
+    command = (systemd_analyze(), "verify", "--recursive-errors=no")
     installed = UNIT.read_text().replace("/opt/sqmon/bin", str(Path(sys.executable).parent))
     assert_checked(command, installed, tmp_path / UNIT.name, "PrivateTmp", "PrivateTemp")
 
 
 def test_unit_is_hardened_but_can_cache_kernels():
     # systemd rates exposure from 0 to 100.
-    run(program("systemd-analyze"), "security", "--offline=true", "--threshold=15", UNIT)
+    run(systemd_analyze(), "security", "--offline=true", "--threshold=15", UNIT)
     unit = configparser.ConfigParser(strict=False, interpolation=None)
     unit.read(UNIT)
     service = unit["Service"]

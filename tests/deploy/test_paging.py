@@ -83,6 +83,7 @@ def test_faults_page_once_hold_through_a_pause_and_resolve(tmp_path):
             'max_over_time(sqmon_stream_state{stream="conversation"}[1h])', "state"
         )
         assert states["scoring"] == states["no_speech"] == 1
+        assert server.query('present_over_time(sqmon:stream:drop{stream="conversation"}[1h])')
 
     assert notified("firing") == pages
     page = next(alert for alert in alerts if alert["labels"]["alertname"] == "SqmonPesqFell")

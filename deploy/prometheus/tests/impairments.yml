@@ -37,7 +37,7 @@ tests:
         expr: *alerts
         exp_samples: [{labels: '{alertname="SqmonDropouts", stream="a"}', value: 1}]
 
-  - name: steady transport loss warns once for both roles, and a burst does not
+  - name: steady transport loss warns once for both roles, and a burst or an ended call does not
     interval: 15s
     input_series:
       - {series: 'sqmon_stream_state{stream="a", state="no_speech"}', values: 1x39}
@@ -48,8 +48,12 @@ tests:
       - {series: 'sqmon_stream_state{stream="burst", state="scoring"}', values: 1x39}
       - {series: 'sqmon_received_audio_seconds_total{stream="burst", role="reference"}', values: 0+15x39}
       - {series: 'sqmon_lost_audio_seconds_total{stream="burst", role="reference"}', values: 0x3 10x35}
+      - {series: 'sqmon_stream_state{stream="over", state="ended"}', values: 0x9 1x29}
+      - {series: 'sqmon_received_audio_seconds_total{stream="over", role="reference"}', values: 0+14x9 126x29}
+      - {series: 'sqmon_lost_audio_seconds_total{stream="over", role="reference"}', values: 0+1x9 9x29}
     promql_expr_test:
       - eval_time: 4m15s
         expr: *alerts
         exp_samples: [{labels: '{alertname="SqmonTransportLoss", stream="a"}', value: 1}]
       - {eval_time: 7m, expr: *alerts}
+      - {eval_time: 7m, expr: 'present_over_time(ALERTS{stream!="a", stream!="", alertstate="firing"}[1h])'}
