@@ -23,14 +23,16 @@ from sqmon.measures.table import MEASURES
 RATES = (8000, 16000, 48000)
 CONDITIONS = ("noisy", "lossy", "stepping")
 LONG_SECONDS = 600
-# On ten minutes most peers take minutes and gigabytes, so they are timed on less, and scaled.
+# On ten minutes the peers take minutes and up to 10 GB, so they are timed on less, and scaled.
 PEER_SECONDS = 20
-_UNSCALED_PEER = "fast-bss-eval"  # much of its time is a fixed cost
-_LOAD_PEERS = """
-import soundfile
-from benchmarks.peers import load
-for name in ("pesq", "pystoi", "pysepm_evo", "fast_bss_eval"):
-    load(name)
+BSS_PEER_SAMPLES = 3_000_000  # enough for its fixed cost of solving not to count
+# What a script on the peers pays in every process: imports, and pysepm-evo's uncached compilation.
+_START_PEERS = """
+import numpy, soundfile
+from benchmarks import peers
+for name in ("pesq", "pystoi", "fast_bss_eval"):
+    peers.load(name)
+peers.score(peers.FRAME_KEYS, *numpy.random.default_rng(0).standard_normal((2, 800)), 8000)
 """
 
 
@@ -50,13 +52,12 @@ CASES = [
 
 
 def time_library(case: Case) -> list[Comparison]:
-    shortened = case._replace(seconds=min(case.seconds, PEER_SECONDS))
     rows = []
-    for whole, short in zip(contests(*case), contests(*shortened), strict=True):
-        scaled = whole.peer != _UNSCALED_PEER
-        ours, theirs = side_by_side(whole.ours, (short if scaled else whole).theirs, budget=0.03)
-        theirs *= case.seconds / shortened.seconds if scaled else 1
-        rows.append(Comparison(whole.work, whole.peer, ours, theirs))
+    for index, (work, peer, ours, _) in enumerate(contests(*case)):
+        most = BSS_PEER_SAMPLES // case.rate if peer == "fast-bss-eval" else PEER_SECONDS
+        part = case._replace(seconds=min(case.seconds, most))
+        our_time, their_time = side_by_side(ours, contests(*part)[index].theirs, budget=0.03)
+        rows.append(Comparison(work, peer, our_time, their_time * case.seconds / part.seconds))
     return rows
 
 
@@ -86,9 +87,8 @@ def python_seconds(*arguments: str) -> float:
 
 def main() -> int:
     warm_up()
-    for case in CASES[: len(CONDITIONS)]:
-        time_scoring(case, 0, 0)
-    peers_start = python_seconds("-c", _LOAD_PEERS)
+    time_scoring(Case(8, 16000, "stepping"), 0, 0)  # compiles alignment
+    peers_start = python_seconds("-c", _START_PEERS)
     titles = {measure.title for measure in MEASURES.values()}
     results = {}
     for case in CASES:
@@ -100,10 +100,7 @@ def main() -> int:
     header = ["Case", *(row.work for row in results[CASES[0]])]
     ratios = [[str(case), *(f"{row.ratio:.1f}x" for row in rows)] for case, rows in results.items()]
     print_table("Peer's CPU time over sqmon's", header, ratios)
-    print(
-        f"\nFor {LONG_SECONDS} s, peers other than {_UNSCALED_PEER} are timed on "
-        f"{PEER_SECONDS} s and scaled."
-    )
+    print(f"\nFor {LONG_SECONDS} s, the peers are timed on a part of the audio and scaled.")
     weakest = [
         min(zip(column, results, strict=True), key=lambda entry: entry[0].ratio)
         for column in zip(*results.values(), strict=True)

@@ -1,9 +1,9 @@
 """The composite measures Csig, Cbak and Covl. PESQ is imported only when one is computed."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from sqmon.dsp.resample import resample
@@ -42,10 +42,7 @@ def composite(reference: ArrayLike, processed: ArrayLike, sample_rate: int) -> C
     pair = Pair(clean, output, rate)
     tracks = {part: FrameTrack(part, rate) for part in PARTS}
     advance(tracks.values(), pair, 0)
-    singles = np.asarray(clean, np.float32), np.asarray(output, np.float32)
-    return combine(
-        pair, lambda mode: raw_score(*singles, rate, mode), lambda part: tracks[part].pool()[0]
-    )
+    return combine(pair, partial(raw_score, *pair), lambda part: tracks[part].pool()[0])
 
 
 def combine(

@@ -7,8 +7,6 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache, partial, wraps
 from typing import Any, TypeVar, cast
 
-import numpy as np
-
 from sqmon.dsp.arrays import BoolArray, Float32Array
 from sqmon.errors import ScoringError
 from sqmon.measures.cepstral_distance import CEPSTRAL_DISTANCE
@@ -64,7 +62,8 @@ class Excerpt:
 
     The signals are checked already and of one length, but `input` may cover only their last part.
     `keys` names what will be asked for, so that one pass serves all the frame measures. `speaking`
-    marks the 5 ms cells whose frames are pooled. A live window also has its stream's `history`,
+    marks the 5 ms cells whose frames are pooled. `aligned` vouches that the delay is zero to the
+    sample throughout, so that PESQ need not search. A live window also has its stream's `history`,
     and the position `start` of its first sample.
     """
 
@@ -78,12 +77,14 @@ class Excerpt:
         input: Signal | None = None,
         speaking: BoolArray | None = None,
         pesq_mode: PesqMode | None = None,
+        aligned: bool = False,
         start: int = 0,
         history: History | None = None,
     ) -> None:
         self._pair = Pair(reference, processed, rate)
         self._keys, self._input, self._speaking, self._start = tuple(keys), input, speaking, start
         self._pesq_mode = pesq_mode or default_pesq_mode(rate)
+        self._aligned = aligned
         self._live = history is not None
         self._history = history or History()
         self._tracks: dict[FrameMeasure, FrameTrack] = {}
@@ -132,8 +133,7 @@ class Excerpt:
     def _raw_pesq(self, mode: PesqMode) -> float:
         from sqmon.measures.pesq import raw_score
 
-        clean, output = (np.asarray(signal, np.float32) for signal in self._pair[:2])
-        return raw_score(clean, output, self._pair.rate, mode)
+        return raw_score(*self._pair, mode)
 
     def _pesq(self) -> float:
         from sqmon.measures.pesq import mos_lqo
@@ -178,7 +178,7 @@ class Excerpt:
         if self._input is None or not len(self._input):
             raise ScoringError("this measure needs the input signal, and there is none.")
         reference, processed, rate = self._pair
-        part = partial(Excerpt, rate=rate, pesq_mode=self._pesq_mode)
+        part = partial(Excerpt, rate=rate, pesq_mode=self._pesq_mode, aligned=self._aligned)
         if skipped := len(reference) - len(self._input):
             reference = reference[skipped:]
             return part(reference, processed[skipped:]), part(reference, self._input)

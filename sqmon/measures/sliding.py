@@ -33,12 +33,14 @@ class SlidingScorer:
         processed: Float32Array,
         input: Float32Array | None = None,
         speaking: BoolArray | None = None,
+        aligned: bool = False,
     ) -> WindowResult:
         """Score the window that begins at sample `start` of the stream.
 
         The audio at a position must never change. Windows may overlap or leave gaps, and `keys`
         may vary. Frames lie at multiples of their hop from position 0. `input` may cover only the
         last part of the window, and `speaking` marks the window's 5 ms cells that are to be pooled.
+        `aligned` spares PESQ its own search for the delay.
         """
         keys = tuple(keys)
         excerpt = Excerpt(
@@ -49,6 +51,7 @@ class SlidingScorer:
             input=input,
             speaking=speaking,
             pesq_mode=self._pesq_mode,
+            aligned=aligned,
             start=start,
             history=self._history,
         )

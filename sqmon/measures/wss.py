@@ -23,7 +23,7 @@ def wss(reference: ArrayLike, processed: ArrayLike, sample_rate: int) -> float:
 
     The signals are mono and aligned, with full scale at 1.0. Slopes between 25 critical bands of
     30 ms frames are compared, with most weight near spectral peaks. The score is the mean of the
-    best 95% of the frames. It has no unit; unrelated speech gives about 100 or more.
+    best 95% of the frames. It has no unit.
 
     Source: Klatt, ICASSP 1982, in the form of Hu and Loizou, IEEE TASLP 16(1), 2008.
     """
