@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array, IntArray
-from sqmon.dsp.jit import kernel
+from sqmon.dsp.jit import REORDER, kernel
 from sqmon.dsp.lanes import LANES, TILE, Lanes, broadcast, gather, load, splat, store
 
 Starts = tuple[int, ...]
@@ -22,6 +22,9 @@ Starts = tuple[int, ...]
 allocating_kernel = kernel(no_cpython_wrapper=True)
 inner_kernel = kernel(no_cpython_wrapper=True, _nrt=False)
 inlined_kernel = kernel(no_cpython_wrapper=True, _nrt=False, forceinline=True)
+summing_kernel = kernel(no_cpython_wrapper=True, _nrt=False, fastmath=REORDER)
+# For a large step with one caller, which would otherwise be optimised once more inside that caller.
+step_kernel = kernel(inline="always")
 
 _POINT = 2 * LANES  # floats in one complex point: a row of real parts, then one of imaginary
 _CACHED_POINTS = 256  # so many points stay in the L1 cache while their passes run

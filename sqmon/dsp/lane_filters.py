@@ -23,7 +23,6 @@ from sqmon.dsp.lanes import (
     broadcast,
     fma,
     gather,
-    lane,
     load,
     scatter,
     spaced_starts,
@@ -49,8 +48,10 @@ class Cascade(NamedTuple):
 
 def cascade(biquads: np.ndarray) -> Cascade:
     """Prepare stable biquads, given as rows (b0, b1, b2, a1, a2)."""
-    sections = np.hstack([biquads[:, 1:3] / biquads[:, :1], -biquads[:, 3:]])
-    sections = np.pad(sections, ((0, len(sections) % 2), (0, 0)))
+    # Numerators and denominators may pair up in any way, so those that are 1 are left out.
+    parts = [part[part.any(axis=1)] for part in (biquads[:, 1:3] / biquads[:, :1], -biquads[:, 3:])]
+    count = (max(map(len, parts)) + 1) // 2 * 2
+    sections = np.hstack([np.pad(part, ((0, count - len(part)), (0, 0))) for part in parts])
     a1, a2 = biquads[:, 3], biquads[:, 4]
     radius = np.max(np.abs(np.abs(a1) + np.sqrt(a1 * a1 - 4 * a2 + 0j))) / 2
     run_in = math.ceil(math.log(_FORGOTTEN, radius) / _ROWS) * _ROWS
@@ -121,14 +122,15 @@ def polyphase_response(gains: np.ndarray) -> Float32Array:
 
 
 @inlined_kernel
-def _mix_phases(response: Float32Array, k: int, re: Lanes, im: Lanes) -> tuple[Lanes, Lanes]:
+def _mix_phases(response: Float32Array, spectra: Float32Array, k: int) -> tuple[Lanes, Lanes]:
     """Output phase m is the sum over l of input phase l through the response's phase m - l."""
     re_re = re_im = im_re = im_im = splat(0)
     for phase in range(LANES):
-        index = (4 * k + 1) * LANES - phase
+        index, place = (4 * k + 1) * LANES - phase, 2 * k * LANES + phase
         gain_re, gain_im = load(response, index), load(response, index + 2 * LANES)
-        re_re, re_im = re_re + lane(re, phase) * gain_re, re_im + lane(re, phase) * gain_im
-        im_re, im_im = im_re + lane(im, phase) * gain_re, im_im + lane(im, phase) * gain_im
+        re, im = broadcast(spectra, place), broadcast(spectra, place + LANES)
+        re_re, re_im = re_re + re * gain_re, re_im + re * gain_im
+        im_re, im_im = im_re + im * gain_re, im_im + im * gain_im
     return re_re - im_im, re_im + im_re
 
 
@@ -141,8 +143,7 @@ def filter_by_response(plan: FftPlan, response: Float32Array, signal: Float32Arr
     """
     size = margin = plan.size
     hop = LANES * size - 2 * margin
-    memory = np.empty(2 * LANES * size, np.float32)
-    packed, filtered = memory[: LANES * size], memory[LANES * size :]
+    packed, filtered = np.empty(LANES * (size + 2), np.float32), np.empty(LANES * size, np.float32)
     for first in range(0, signal.size + hop, hop):
         for row in range(size):
             index = first - margin + row * LANES
@@ -155,7 +156,12 @@ def filter_by_response(plan: FftPlan, response: Float32Array, signal: Float32Arr
             run_passes(plan, packed)
             for k in range(size // 4 + 1):
                 a, b, c, d = read_bins(plan, packed, k)
-                a, b = _mix_phases(response, k, a, b)
-                c, d = _mix_phases(response, size // 2 - k, c, d)
+                store(packed, 2 * k * LANES, a)
+                store(packed, (2 * k + 1) * LANES, b)
+                store(packed, (size - 2 * k) * LANES, c)
+                store(packed, (size - 2 * k + 1) * LANES, d)
+            for k in range(size // 4 + 1):
+                a, b = _mix_phases(response, packed, k)
+                c, d = _mix_phases(response, packed, size // 2 - k)
                 write_bins(plan, filtered, k, (a, b, c, d))
             run_passes(plan, filtered)

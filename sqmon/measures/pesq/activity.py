@@ -6,8 +6,8 @@ from functools import cache
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array, FloatArray
-from sqmon.dsp.jit import REORDER, kernel
-from sqmon.dsp.lane_fft import inner_kernel
+from sqmon.dsp.jit import kernel
+from sqmon.dsp.lane_fft import inner_kernel, summing_kernel
 from sqmon.dsp.lane_filters import Cascade, cascade, filter_by_biquads
 from sqmon.dsp.lanes import LANES, load, splat, store, total
 from sqmon.measures.pesq import tables
@@ -17,23 +17,30 @@ from sqmon.measures.pesq.listening import fade_ends
 _LONGEST_CLICK = 4  # blocks
 _LONGEST_GAP = 50  # blocks
 
-_summing_kernel = kernel(no_cpython_wrapper=True, _nrt=False, fastmath=REORDER)
-
 
 @cache
 def alignment_filter(rate: int) -> Cascade:
     return cascade(np.array(tables.ALIGNMENT_BIQUADS[rate]))
 
 
-@_summing_kernel
-def _remove_offset(samples: Float32Array, span: int) -> None:
+@inner_kernel
+def _copy_without_offset(axis: Axis, side: int, heard: Float32Array, signal: Float32Array) -> None:
     """The standard divides the sum by the padded length, so some of the offset stays."""
-    summed = 0.0
-    for index in range(samples.size):
-        summed += samples[index]
-    offset = np.float32(summed / span)
-    for index in range(samples.size):
-        samples[index] -= offset
+    stop = axis.guard + axis.lengths[side]
+    whole_blocks, summed = stop - stop % axis.block, 0.0
+    for start in range(axis.guard, whole_blocks, axis.block):
+        sums = splat(0)
+        for index in range(axis.block // LANES):
+            sums += load(heard, start + index * LANES)
+        summed += total(sums)
+    for index in range(whole_blocks, stop):
+        summed += heard[index]
+    offset = np.float32(summed / axis.spans[side])
+    for index in range(0, signal.size, LANES):
+        inside = axis.guard <= index < whole_blocks
+        store(signal, index, load(heard, index) - (offset if inside else np.float32(0)))
+    for index in range(whole_blocks, stop):
+        signal[index] -= offset
 
 
 @inner_kernel
@@ -53,7 +60,7 @@ def _block_energies(signal: Float32Array, block: int, energies: FloatArray) -> t
     return summed / energies.size, floor
 
 
-@_summing_kernel
+@summing_kernel
 def _threshold(energies: FloatArray, threshold: float) -> tuple[float, bool]:
     """Settle on two deviations above the mean of the noise.
 
@@ -132,13 +139,10 @@ def find_activity(
     blocks = axis.spans[CLEAN] // axis.block, axis.spans[DEGRADED] // axis.block
     tracks = np.empty(blocks[CLEAN], np.float32), np.empty(blocks[DEGRADED], np.float32)
     envelopes = np.empty(blocks[CLEAN], np.float32), np.empty(blocks[DEGRADED], np.float32)
-    for index in range(signals.size // LANES):
-        store(signals, index * LANES, load(heard, index * LANES))
     for side in range(2):
+        _copy_without_offset(axis, side, heard[side], signals[side])
         signal, track = signals[side][: axis.spans[side]], tracks[side]
-        samples = signal[axis.guard : axis.guard + axis.lengths[side]]
-        _remove_offset(samples, signal.size)
-        fade_ends(samples, axis.block, 0.5)
+        fade_ends(signal[axis.guard : axis.guard + axis.lengths[side]], axis.block, 0.5)
         filter_by_biquads(filters, signal[axis.guard :])
         energies = np.empty(blocks[side], np.float64)
         mean, floor = _block_energies(signal, axis.block, energies)

@@ -18,5 +18,5 @@ def align(evidence: Evidence) -> Segments:
 def _align(evidence: Evidence, lag: int, blocks_to_search: int) -> Segments:
     if blocks_to_search:
         lag = crude_lag(evidence.envelopes, lag, blocks_to_search, lag)
-    segments, count = find_utterances(evidence, lag)
-    return segments[: split_segments(evidence, segments, count)]
+    segments, count, ballots = find_utterances(evidence, lag)
+    return segments[: split_segments(evidence, ballots, segments, count)]

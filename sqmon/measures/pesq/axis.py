@@ -1,7 +1,7 @@
 """The padded time axis on which every stage of PESQ works.
 
 Time is counted in samples or in blocks of 4 ms. A signal starts after a guard of zeros, and is
-followed by a tail for its filters' ringing. A positive delay means that the degraded signal is late.
+followed by a tail for its filters' ringing. A delay is positive if the degraded signal is late.
 """
 
 from typing import NamedTuple

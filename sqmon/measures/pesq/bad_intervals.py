@@ -6,8 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array, FloatArray, IntArray
-from sqmon.dsp.jit import REORDER, kernel
-from sqmon.dsp.lane_fft import FftPlan, allocating_kernel, inner_kernel, transform
+from sqmon.dsp.lane_fft import (
+    FftPlan,
+    allocating_kernel,
+    inner_kernel,
+    step_kernel,
+    summing_kernel,
+    transform,
+)
 from sqmon.dsp.lane_spectra import correlate
 from sqmon.dsp.lanes import LANES, spaced_starts
 from sqmon.measures.pesq.axis import Axis
@@ -81,7 +87,7 @@ def _read_compensated(pair: Aligned, start: int, low: int, high: int, out: Float
             done += 1
 
 
-@kernel(no_cpython_wrapper=True, _nrt=False, fastmath=REORDER)
+@summing_kernel
 def _rectify(samples: Float32Array, counted: int, out: Float32Array) -> float:
     """Write the magnitudes, then zeros, and return the energy of the first `counted` of them."""
     for index in range(samples.size):
@@ -177,7 +183,7 @@ def _ends_interval(pieces: np.ndarray, index: int) -> bool:
     return bool(index + 1 == pieces.size or pieces[index + 1].interval != pieces[index].interval)
 
 
-@allocating_kernel
+@step_kernel
 def realign_bad_intervals(
     ear: Ear,
     long_plan: FftPlan,

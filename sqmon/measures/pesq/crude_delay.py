@@ -79,6 +79,27 @@ def _peak_lag(sums: Float32Array, origin: int) -> int:
 
 
 @allocating_kernel
+def _reach(clean: Float32Array, degraded: Float32Array, lengths: IntArray) -> int:
+    """Return a lag, up to REACH, beyond which no range correlates as well as it does at lag 0.
+
+    By Cauchy-Schwarz, a squared correlation is at most the product of the overlapping energies.
+    """
+    f, g = np.empty(clean.size, np.float64), np.empty(clean.size, np.float64)  # energy so far
+    f[0] = g[0] = unshifted = 0.0
+    reach = n = 0
+    for length in lengths:
+        while n < length:
+            f[n + 1], g[n + 1] = f[n] + clean[n] * clean[n], g[n] + degraded[n] * degraded[n]
+            unshifted, n = unshifted + clean[n] * degraded[n], n + 1
+        while reach < min(n, REACH):
+            bound = max(f[n - reach] * (g[n] - g[reach]), g[n - reach] * (f[n] - f[reach]))
+            if bound <= 0.9999 * unshifted * unshifted:
+                break
+            reach += LAGS
+    return reach
+
+
+@allocating_kernel
 def growing_lags(
     envelopes: Envelopes, edge: int, prior: int, lengths: IntArray, step: int
 ) -> IntArray:
@@ -93,7 +114,7 @@ def growing_lags(
     degraded = excerpt(envelopes[1], first + prior, longest, step)[LAGS:]
     # What has been taken in so far, padded with zeros. The clean side is kept in reverse.
     seen_clean, seen_degraded = zeros(longest + 2 * LAGS), zeros(longest + 2 * LAGS)
-    origin = (min(longest, REACH) + LAGS) // LAGS * LAGS
+    origin = max(_reach(clean, degraded, lengths), LAGS)
     sums, lags = zeros(2 * origin), np.empty(lengths.size, np.int64)
     old = 0
     for index in range(lengths.size):

@@ -6,7 +6,7 @@ import numpy as np
 
 from sqmon.dsp.arrays import Float32Array, FloatArray, IntArray
 from sqmon.dsp.jit import kernel
-from sqmon.dsp.lane_fft import FftPlan, allocating_kernel, inner_kernel
+from sqmon.dsp.lane_fft import FftPlan, allocating_kernel, inner_kernel, step_kernel
 from sqmon.dsp.lanes import LANES, take_starts
 from sqmon.measures.pesq.axis import CLEAN, DEGRADED, GUARD, TAIL, Axis, divide
 from sqmon.measures.pesq.bad_intervals import Aligned, realign_bad_intervals
@@ -50,7 +50,7 @@ def _delay_map(segments: Segments, blocks: int) -> IntArray:
     return delays
 
 
-@allocating_kernel
+@step_kernel
 def _frame_densities(ear: Ear, pair: Aligned, frames: int) -> tuple[Float32Array, Float32Array]:
     axis, size = pair.axis, ear.plan.size
     shape = (frames + LANES - 1) // LANES, ear.thresholds.size * LANES

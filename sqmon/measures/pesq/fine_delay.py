@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sqmon.dsp.arrays import Float32Array, FloatArray, IntArray
+from sqmon.dsp.arrays import Float32Array, FloatArray
 from sqmon.dsp.lane_fft import FftPlan, allocating_kernel, fft_plan, inner_kernel, transform
 from sqmon.dsp.lane_spectra import correlate
 from sqmon.dsp.lanes import LANES, absolute, load, maximum, spaced_starts, splat, store
@@ -21,6 +21,10 @@ _NEAR_PEAK = 0.99
 class FineFrames(NamedTuple):
     plan: FftPlan
     window: Float32Array
+
+
+# After a frame has voted: its own delay and weight, and the delay and confidence of all so far.
+TALLY = np.dtype([("choice", "i8"), ("weight", "f8"), ("delay", "i8"), ("confidence", "f8")])
 
 
 @cache
@@ -77,19 +81,19 @@ def vote(
     step: int,
     count: int,
     crude: int,
-) -> tuple[IntArray, FloatArray]:
+) -> np.ndarray:
     """Let `count` frames vote, from the sample `first` on, forward (`step` 1) or backward (-1).
 
-    Return the delay and the confidence, from 0 to 1, after none, one, ... and all of them.
+    Return the tally after none, one, ... and all of them. Confidence runs from 0 to 1.
     """
     plan, size = frames.plan, frames.plan.size
     hop, groups = step * size * HOP // FRAME, size // _GROUP
-    delays, confidences = np.empty(count + 1, np.int64), np.empty(count + 1, np.float64)
-    delays[0], confidences[0] = crude, 0.0
+    tallies = np.empty(count + 1, TALLY)
+    tallies[0].delay, tallies[0].confidence = crude, 0.0
     histogram = np.empty(size, np.float64)
     for lag in range(size):
         histogram[lag] = 0.0
-    rows = size * LANES
+    rows, half = size * LANES, size // 2
     memory = np.empty(3 * rows + (groups + 1) * LANES, np.float32)
     clean, degraded = memory[:rows], memory[rows : 2 * rows]
     correlation, peaks = memory[2 * rows : 3 * rows], memory[3 * rows :]
@@ -104,11 +108,14 @@ def vote(
             _note_peaks(correlation, peaks)
         bar = _NEAR_PEAK * peaks[groups * LANES + lane]
         weight = math.sqrt(math.sqrt(math.sqrt(bar)))
+        tally, choice = tallies[frame + 1], leader
         for group in range(groups):
             if peaks[group * LANES + lane] > bar:
                 for lag in range(group * _GROUP, (group + 1) * _GROUP):
                     if abs(correlation[lag * LANES + lane]) > bar:
-                        leader, votes = _add_vote(histogram, lag, weight, leader), votes + weight
-        delays[frame + 1] = crude + (leader if leader < size // 2 else leader - size)
-        confidences[frame + 1] = histogram[leader] / votes if votes > 0 else 0.0
-    return delays, confidences
+                        leader = _add_vote(histogram, lag, weight, leader)
+                        choice, votes = lag, votes + weight
+        tally.choice, tally.weight = crude + (choice + half) % size - half, weight
+        tally.delay = crude + (leader + half) % size - half
+        tally.confidence = histogram[leader] / votes if votes > 0 else 0.0
+    return tallies

@@ -9,7 +9,7 @@ import numpy as np
 
 from sqmon.dsp.arrays import Float32Array, FloatArray
 from sqmon.dsp.jit import kernel
-from sqmon.dsp.lane_fft import FftPlan, allocating_kernel, fft_plan, inner_kernel
+from sqmon.dsp.lane_fft import FftPlan, fft_plan, inner_kernel, step_kernel
 from sqmon.dsp.lane_filters import (
     Cascade,
     cascade,
@@ -89,7 +89,7 @@ def _normalise(row: Float32Array) -> bool:
     return peak > 0
 
 
-@allocating_kernel
+@step_kernel
 def _level_gains(listening: Listening, axis: Axis, signals: Float32Array) -> tuple[float, float]:
     """Return the gains that bring the mean power from 350 to 3250 Hz to the target.
 

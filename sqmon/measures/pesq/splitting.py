@@ -5,14 +5,15 @@ from typing import Any
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array
-from sqmon.dsp.lane_fft import allocating_kernel, inner_kernel
+from sqmon.dsp.lane_fft import allocating_kernel, inner_kernel, step_kernel
 from sqmon.measures.pesq.axis import DEGRADED, SEGMENT
 from sqmon.measures.pesq.crude_delay import LAGS, add_products, excerpt, growing_lags, zeros
-from sqmon.measures.pesq.fine_delay import FineFrames, grid, vote
+from sqmon.measures.pesq.fine_delay import FRAME, HOP, FineFrames, grid, vote
 from sqmon.measures.pesq.utterances import MOST_SPLIT_SEGMENTS, Evidence, Segments, keep_inside
 
 _SHORTEST_SPEECH = 200  # blocks
 _MOST_CUTS = 40
+_SAFE_SHARE = 0.6  # of the votes needed to win: the margin for frames that lie a little elsewhere
 _UNKNOWN, _WANTED = -1.0, -2.0  # stand for the confidence of a side whose frames have not voted
 
 
@@ -98,23 +99,57 @@ def _align_wanted(evidence: Evidence, frames: FineFrames, sides: Segments, step:
         crude = longest.crude
         first, last, most = grid(longest.start * block, longest.stop * block, crude, span, size)
         edge = first if step > 0 else last
-        delays, confidences = vote(frames, evidence.signals, edge, step, most, crude)
+        tallies = vote(frames, evidence.signals, edge, step, most, crude)
         for index in range(sides.size):
             side = sides[index]
             count = grid(side.start * block, side.stop * block, crude, span, size)[2]
-            if side.crude == crude and count <= most:
-                side.delay, side.confidence = delays[count], confidences[count]
+            if side.confidence == _WANTED and side.crude == crude:
+                side.delay, side.confidence = tallies[count].delay, tallies[count].confidence
 
 
-@allocating_kernel
+@inner_kernel
+def _settled(ballots: np.ndarray, side: Any, whole: Any, block: int) -> bool:
+    """Whether the utterances' own votes leave no room for another delay on this side.
+
+    To win, another delay needs a larger share of the side's votes than the whole's confidence.
+    """
+    first, stop = max(side.start, 0) // HOP + 1, min((side.stop - FRAME) // HOP, ballots.size)
+    votes = dissent = 0.0
+    for hop in range(first, stop):
+        if ballots[hop].weight < 0:
+            return False
+        votes += ballots[hop].weight
+        dissent += ballots[hop].weight * (abs(ballots[hop].choice - whole.delay) > block // 4)
+    return bool(dissent < _SAFE_SHARE * whole.confidence * votes)
+
+
+@inner_kernel
+def _want_doubtful(
+    ballots: np.ndarray, whole: Any, block: int, lefts: Segments, rights: Segments
+) -> bool:
+    """Mark the cuts that might win, and return whether there are any.
+
+    The standard tries every cut, which doubles the work of alignment on a steady delay.
+    """
+    found = False
+    for index in range(lefts.size):
+        left, right = lefts[index], rights[index]
+        if not (
+            left.crude == right.crude
+            and _settled(ballots, left, whole, block)
+            and _settled(ballots, right, whole, block)
+        ):
+            left.confidence, found = _WANTED, True
+    return found
+
+
+@step_kernel
 def _best_cut(evidence: Evidence, segment: Any, lefts: Segments, rights: Segments) -> int:
-    """Return the surest cut whose sides differ in delay and are both surer than the whole, or -1."""
+    """Return the surest cut whose sides differ in delay and are surer than the whole, or -1."""
     block = evidence.axis.block
     frames = FineFrames(
         evidence.frames.plan, _taper(evidence, lefts, rights, segment.crude // block)
     )
-    for index in range(lefts.size):
-        lefts[index].confidence = _WANTED
     _align_wanted(evidence, frames, lefts, np.int64(1))
     for index in range(lefts.size):
         if lefts[index].confidence > segment.confidence:
@@ -132,13 +167,14 @@ def _best_cut(evidence: Evidence, segment: Any, lefts: Segments, rights: Segment
     return best
 
 
-@allocating_kernel
-def split_segments(evidence: Evidence, segments: Segments, count: int) -> int:
+@step_kernel
+def split_segments(evidence: Evidence, ballots: np.ndarray, segments: Segments, count: int) -> int:
     """Split the first `count` segments in place, depth first. Return their new number."""
     index = 0
     while index < count < MOST_SPLIT_SEGMENTS:
         lefts, rights = _candidates(evidence, segments[index])
-        best = _best_cut(evidence, segments[index], lefts, rights) if lefts.size else -1
+        doubtful = _want_doubtful(ballots, segments[index], evidence.axis.block, lefts, rights)
+        best = _best_cut(evidence, segments[index], lefts, rights) if doubtful else -1
         if best < 0:
             index += 1
             continue

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sqmon.dsp.arrays import Float32Array
-from sqmon.dsp.lane_fft import allocating_kernel, inner_kernel
+from sqmon.dsp.lane_fft import inner_kernel, step_kernel
 from sqmon.measures.pesq.activity import next_run
 from sqmon.measures.pesq.axis import DEGRADED, GUARD, SEGMENT, Axis, divide
 from sqmon.measures.pesq.crude_delay import Envelopes, crude_lag
-from sqmon.measures.pesq.fine_delay import FineFrames, grid, vote
+from sqmon.measures.pesq.fine_delay import HOP, TALLY, FineFrames, grid, vote
 
 Segments = NDArray[Any]
 
@@ -57,12 +57,18 @@ def _widen(axis: Axis, segments: Segments, blocks: int) -> None:
             before.stop = divide(middle - before.delay, block)
 
 
-@allocating_kernel
-def find_utterances(evidence: Evidence, lag: int) -> tuple[Segments, int]:
-    """Return segments, with room for splitting, and their number. `lag` is that of the pair."""
+@step_kernel
+def find_utterances(evidence: Evidence, lag: int) -> tuple[Segments, int, np.ndarray]:
+    """Return segments, with room for splitting, and their number. `lag` is that of the pair.
+
+    Also return the vote cast at each hop of the signal, with a negative weight where none was.
+    """
     axis, activity = evidence.axis, evidence.activity
     block, span, blocks = axis.block, axis.spans[DEGRADED], activity.size
     segments = np.empty(blocks // SHORTEST_UTTERANCE + MOST_SPLIT_SEGMENTS, SEGMENT)
+    ballots = np.empty(blocks // HOP, TALLY)
+    for hop in range(ballots.size):
+        ballots[hop].weight = -1.0
     latest_start = divide(span - lag * block, block) - SHORTEST_UTTERANCE
     count, stop = 0, np.int64(0)
     while stop < blocks:
@@ -73,11 +79,13 @@ def find_utterances(evidence: Evidence, lag: int) -> tuple[Segments, int]:
         crude = block * crude_lag(evidence.envelopes, low, high, lag)
         first, _, voters = grid(low * block, high * block, crude, span, evidence.frames.plan.size)
         forward = np.int64(1)
-        delays, confidences = vote(evidence.frames, evidence.signals, first, forward, voters, crude)
+        tallies = vote(evidence.frames, evidence.signals, first, forward, voters, crude)
+        for frame in range(voters):
+            ballots[first // (HOP * block) + frame] = tallies[frame + 1]
         segment = segments[count]
         segment.start, segment.stop, segment.crude = start, stop, crude
-        segment.delay, segment.confidence = delays[voters], confidences[voters]
+        segment.delay, segment.confidence = tallies[voters].delay, tallies[voters].confidence
         count += 1
     if count:
         _widen(axis, segments[:count], blocks)
-    return segments, count
+    return segments, count, ballots
