@@ -1,16 +1,16 @@
 """Score whole signals: align them, bring them to the analysis rate and run the measures."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import pairwise
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sqmon.dsp.activity import SpeechGate
 from sqmon.dsp.arrays import BoolArray
 from sqmon.dsp.cells import CELLS_PER_SECOND
 from sqmon.dsp.resample import resample
@@ -21,11 +21,9 @@ from sqmon.measures.excerpt import Excerpt
 from sqmon.measures.snr import LEAST_SECONDS, si_sdr
 from sqmon.measures.table import Needs, PesqMode
 from sqmon.stream.mute import DEAD
-from sqmon.stream.pairing import TICK
 from sqmon.stream.settings import MonitorSettings, Pauses
 from sqmon.stream.status import MEANINGS, State
-from sqmon.stream.track import Track
-from sqmon.stream.whole import Aligned, align_whole, shorten_pauses
+from sqmon.stream.whole import Aligned, align_whole, shorten_pauses, speech_seconds
 
 # Seconds. PESQ is made for a sentence or two, so past LONGEST_WHOLE it is pooled over windows.
 LONGEST_WHOLE = 60
@@ -58,16 +56,17 @@ class _Audio(NamedTuple):
     input: Signal | None = None
     speaking: BoolArray | None = None  # by cell
 
-    def excerpt(self, keys: Iterable[str], how: Scores) -> Excerpt:
-        return Excerpt(
+    def measure(self, keys: Sequence[str], how: Scores) -> dict[str, float]:
+        excerpt = Excerpt(
             self.reference,
             self.processed,
             how.analysis_rate,
-            keys=tuple(keys),
+            keys=keys,
             input=self.input,
             speaking=self.speaking,
             pesq_mode=how.pesq_mode,
         )
+        return {key: excerpt.score(key) for key in keys}
 
     def part(self, start: int, stop: int) -> "_Audio":
         noisy = None if self.input is None else self.input[start:stop]
@@ -113,8 +112,7 @@ def score(
         raise ScoringError(f"PESQ's mode {pesq_mode} needs 16 kHz, but the analysis is at 8 kHz.")
     if reference is None:
         output = resample(check_signal(processed, "processed"), given_rate, rate)
-        excerpt = _Audio(output, output).excerpt(keys, scores)
-        scores.update({key: excerpt.score(key) for key in keys})
+        scores.update(_Audio(output, output).measure(keys, scores))
         return scores
 
     clean, output, _ = check_pair(reference, processed, given_rate, cut=False)
@@ -237,38 +235,45 @@ def _was_cut(audio: _Audio, reference: Signal, processed: Signal, rate: int) -> 
 
 
 def _measure(audio: _Audio, keys: list[str], scores: Scores, workers: int) -> dict[str, float]:
-    def measure(part: _Audio, keys: list[str]) -> dict[str, float]:
-        excerpt = part.excerpt(keys, scores)
-        return {key: excerpt.score(key) for key in keys}
-
-    def measure_window(window: _Audio) -> tuple[float, Mapping[str, float]]:
-        speech = _speech_seconds(window.reference, rate)
-        try:
-            return speech, measure(window, pooled) if speech >= LEAST_WINDOW_SPEECH else {}
-        except NoSpeechError:
-            return speech, {}
-
-    rate = scores.analysis_rate
     pooled = [key for key in keys if key in POOLED_KEYS]
-    if not pooled or len(audio.reference) <= LONGEST_WHOLE * rate:
-        return measure(audio, keys)
+    if not pooled or len(audio.reference) <= LONGEST_WHOLE * scores.analysis_rate:
+        return audio.measure(keys, scores)
     pool = ThreadPoolExecutor(workers)
     try:
-        whole = pool.submit(measure, audio, [key for key in keys if key not in pooled])
-        windows = [each for each in pool.map(measure_window, _windows(audio, rate)) if each[1]]
-        values = whole.result()
+        whole = pool.submit(audio.measure, [key for key in keys if key not in pooled], scores)
+        return _pool_windows(audio, pooled, scores, pool) | whole.result()
     finally:
         pool.shutdown(cancel_futures=True)
-    if not windows:
+
+
+def _pool_windows(
+    audio: _Audio, keys: list[str], scores: Scores, pool: Executor
+) -> dict[str, float]:
+    rate = scores.analysis_rate
+    windows = _windows(audio, rate)
+    weights = [
+        speech_seconds(each.reference.astype(np.float32, copy=False), rate) for each in windows
+    ]
+    if max(weights) < LEAST_WINDOW_SPEECH:  # too faint or noisy for the gate: let PESQ decide
+        weights = [LEAST_WINDOW_SPEECH] * len(windows)
+    tasks = [
+        (weight, pool.submit(window.measure, keys, scores))
+        for weight, window in zip(weights, windows, strict=True)
+        if weight >= LEAST_WINDOW_SPEECH
+    ]
+    scored = [
+        (weight, task.result())
+        for weight, task in tasks
+        if not isinstance(task.exception(), NoSpeechError)
+    ]
+    if not scored:
         raise NoSpeechError("the reference has too little speech for PESQ.")
-    weights = [speech for speech, _ in windows]
-    for key in pooled:
-        values[key] = float(np.average([each[key] for _, each in windows], weights=weights))
     scores.notes.append(
-        f"{', '.join(pooled)}: pooled over {len(windows)} windows of about {POOLING_WINDOW} s, "
+        f"{', '.join(keys)}: pooled over {len(scored)} windows of about {POOLING_WINDOW} s, "
         "weighted by their speech"
     )
-    return values
+    weights = [weight for weight, _ in scored]
+    return {key: fmean([values[key] for _, values in scored], weights) for key in keys}
 
 
 def _windows(audio: _Audio, rate: int) -> list[_Audio]:
@@ -281,9 +286,3 @@ def _windows(audio: _Audio, rate: int) -> list[_Audio]:
         )
         for first, last in pairwise(edges)
     ]
-
-
-def _speech_seconds(reference: Signal, rate: int) -> float:
-    cells, gate = Track.of(reference.astype(np.float32, copy=False), rate).cells, SpeechGate()
-    ticks = (cells.read(start, min(start + TICK, cells.end)) for start in range(0, cells.end, TICK))
-    return sum(map(gate.mark, ticks)) / CELLS_PER_SECOND

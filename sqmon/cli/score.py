@@ -14,6 +14,7 @@ from sqmon.cli.scores.options import Options, check_options
 from sqmon.cli.scores.pairing import find_jobs
 from sqmon.cli.scores.rows import Row
 from sqmon.cli.scores.thresholds import parse_thresholds
+from sqmon.errors import SqmonError
 from sqmon.stream.settings import CHOICES
 
 EXIT_MISSED, EXIT_BAD_INPUT = 1, 2
@@ -110,7 +111,10 @@ def _score(flags: dict[str, Any], options: Options) -> list[Row]:
         return run_separation(sources, estimates, options)
     if not flags["first"]:
         raise click.UsageError("give REFERENCE and PROCESSED.")
-    jobs = find_jobs(*paths)
+    try:
+        jobs = find_jobs(*paths)
+    except OSError as error:
+        raise SqmonError(f"{error.filename}: it cannot be read ({error.strerror}).") from None
     if options.plot and len(jobs) > 1:
         raise click.UsageError(f"--plot draws one pair, but there are {len(jobs)}.")
     return run_jobs(jobs, options, flags["jobs"])

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import sqmon
+from sqmon.cli.scores.batch import LEAST_FOR_PROCESSES
 from sqmon.dsp.resample import resample
 from sqmon.export.clip_format import AUDIO_NAMES, RECORD_NAME, Clip, encode_record
 from tests.files.material import RATE, delayed, noisy, run, run_json, save, speech
@@ -146,6 +147,9 @@ def test_thresholds_set_the_exit_status(pair, flags, status):
         ("a.wav absent.wav --min pesq=5", "absent.wav: it cannot be read"),
         (". a.wav", "is a folder"),
         ("- -", "only one"),
+        ("- .", "only once"),
+        ("absent .", "does not exist"),
+        ("a" * 300, "too long"),
         ("a.wav b.wav --min pesq", "KEY=NUMBER"),
         ("a.wav b.wav --min pesq=nan", "KEY=NUMBER"),
         ("a.wav b.wav --min psq=3", 'mean "pesq"'),
@@ -204,6 +208,15 @@ def test_timeline_is_what_the_monitor_gives(tmp_path, rate):
     assert f"{windows[-1].end_seconds:.2f} s" in run(*flags).stdout
 
 
+def test_enhancer_gets_sir_and_sar_as_a_whole_and_live(tmp_path):
+    clean = speech(6)
+    signals = {"c.wav": clean, "out.wav": noisy(clean, 20), "in.wav": noisy(clean, 5)}
+    paths = [save(tmp_path / name, samples) for name, samples in signals.items()]
+    [row] = run_json(*paths[:2], "--input", paths[2], "--measures", "sir,sar", "--timeline")
+    for scores in (row, row["timeline"][-1]):
+        assert scores["sir"] == pytest.approx(20, abs=0.5) and scores["sar"] > 50
+
+
 def test_pair_that_cannot_be_scored_whole_still_gets_its_timeline_and_plot(tmp_path):
     package("matplotlib")
     paths = save(tmp_path / "$x$.wav", speech(10)), save(tmp_path / "y.wav", speech(10, start=12))
@@ -259,6 +272,17 @@ def test_reads_standard_input_and_loads_no_heavy_module(tmp_path):
     loaded = {line.rpartition("|")[2].strip() for line in result.stderr.decode().splitlines()}
     assert "numba" in loaded
     assert not loaded & {"scipy.signal", "matplotlib", "rich", "pydantic", "aiohttp", "onnxruntime"}
+
+
+def test_many_pairs_on_several_processes_give_the_same_report(tmp_path):
+    for number in range(LEAST_FOR_PROCESSES):
+        save(tmp_path / "many" / f"{number}.wav", noisy(CLEAN, number))
+    (tmp_path / "many" / "bad.wav").touch()
+    flags = ["a.wav", "many", *QUICK, "--no-align", "--format=json"]
+    command = [sys.executable, "-m", "sqmon", "score", *flags, "--jobs=2"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    alone = run(*flags, "--jobs=1")
+    assert (result.returncode, result.stdout, result.stderr) == (2, alone.stdout, alone.stderr)
 
 
 def test_terminal_is_told_of_compilation_and_shown_progress(tmp_path):

@@ -3,10 +3,13 @@ import pickle
 import re
 import subprocess
 import sys
+from contextlib import suppress
 
 import numpy as np
 import pytest
 import soundfile
+from hypothesis import given
+from hypothesis import strategies as st
 
 import sqmon
 from sqmon.dsp.resample import resample
@@ -139,6 +142,32 @@ def test_long_audio_pools_pesq_over_windows_of_speech_and_says_so():
 def test_wrong_arguments_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         sqmon.score(**{"reference": CLEAN, "processed": OUTPUT, "sample_rate": RATE, **options})
+
+
+def test_long_audio_too_faint_for_the_speech_gate_is_still_pooled():
+    clean = np.tile(speech(10), 7)
+    loud, faint = (
+        sqmon.score(gain * clean, gain * noisy(clean), RATE, measures="pesq", align=False)
+        for gain in (1, 1e-3)
+    )
+    assert faint == pytest.approx(loud, abs=0.01)
+
+
+@pytest.mark.kernels
+@given(
+    lengths=st.tuples(*[st.integers(0, 4 * RATE) | st.just(4 * RATE)] * 3),
+    skipped=st.integers(0, RATE),
+    gain=st.sampled_from([0, 1e-9, -1, 1e4]),
+    align=st.booleans(),
+    pauses=st.sampled_from(["keep", "skip"]),
+)
+def test_any_lengths_give_numbers_or_a_scoring_error(lengths, skipped, gain, align, pauses):
+    signals = CLEAN, gain * OUTPUT[skipped:], noisy(CLEAN, 5)
+    clean, output, loud = (signal[:length] for signal, length in zip(signals, lengths, strict=True))
+    with suppress(sqmon.ScoringError):
+        scores = sqmon.score(clean, output, RATE, input=loud, align=align, pauses=pauses)
+        assert len(scores) == 17
+        assert not np.isnan([*scores.values(), *scores.improvements.values()]).any()
 
 
 def test_scores_survive_pickling_for_process_pools():

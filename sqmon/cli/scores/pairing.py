@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sqmon.audio.containers import is_audio
+from sqmon.audio.files import STDIN
 from sqmon.errors import SqmonError
 from sqmon.export.clip_format import is_clip
 
@@ -31,16 +32,22 @@ class Job:
 def find_jobs(first: Path, second: Path | None, noisy: Path | None) -> list[Job]:
     """Pair two files or two folders, or one reference with each file of a folder."""
     reference, processed = (None, first) if second is None else (first, second)
-    if reference is None and is_clip(processed):
-        return [Job(None, processed, noisy)]
+    if reference is None and (clips := _clips(processed)):
+        if noisy:
+            raise SqmonError("a clip holds its own input, so leave out --input.")
+        return [Job(None, clip) for clip in clips]
     if not processed.is_dir():
         if folder := next((path for path in (reference, noisy) if path and path.is_dir()), None):
             cause = "is not" if processed.exists() else "does not exist"
             raise SqmonError(f"{folder} is a folder, but {processed} {cause}.")
         return [Job(reference, processed, noisy)]
-    if reference is None and (clips := sorted(filter(is_clip, processed.glob("[!.]*")))):
-        return [Job(None, clip) for clip in clips]
 
+    for path in filter(None, (reference, noisy)):
+        if not (os.path.isdir(path) or os.path.isfile(path)):
+            cause = (
+                "can be read only once" if str(path) == STDIN or path.exists() else "does not exist"
+            )
+            raise SqmonError(f"{path} {cause}, so it cannot be paired with the folder {processed}.")
     roots = [path for path in (reference, processed, noisy) if path and path.is_dir()]
     listings = {root: _list_audio(root, roots) for root in roots}
 
@@ -60,6 +67,10 @@ def find_jobs(first: Path, second: Path | None, noisy: Path | None) -> list[Job]
             for file in listings[reference][name]:
                 jobs[name, file] = Job(file, None, problem=_no_partner(file, processed))
     return [jobs[key] for key in sorted(jobs)]
+
+
+def _clips(path: Path) -> list[Path]:
+    return [path] if is_clip(path) else sorted(filter(is_clip, path.glob("[!.]*")))
 
 
 def _match(file: Path, candidates: list[Path], folder: Path) -> Path:
@@ -92,10 +103,7 @@ def _walk(root: Path, visited: set[Path]) -> Iterator[Path]:
     waiting = [(root, visited)]
     while waiting:
         folder, above = waiting.pop()
-        try:
-            names = sorted(os.listdir(folder))
-        except OSError as error:
-            raise SqmonError(f"{folder}: it cannot be read ({error.strerror}).") from None
+        names = sorted(os.listdir(folder))
         for path in (folder / name for name in names if not name.startswith(".")):
             if os.path.isdir(path):
                 if (target := path.resolve()) not in above:
