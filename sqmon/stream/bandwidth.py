@@ -11,7 +11,7 @@ from sqmon.dsp.jit import REORDER, kernel
 
 BIN_HERTZ = 125
 FRAMES = 48  # from each update, which is plenty for a long-term spectrum
-UPDATES = 5  # that the spectrum is the sum of
+UPDATES = 6  # in the long-term spectrum; a loss against the source shows in the last two
 RANGE = 10**-5.5  # below the strongest bin, where content ends
 LOSS = 10**-1.5  # against the source, where a path's band ends
 _CORE_BINS = (375 // BIN_HERTZ, 2000 // BIN_HERTZ)
@@ -22,7 +22,6 @@ class BandwidthMeter:
         size = rate // BIN_HERTZ
         self._window = np.blackman(size).astype(np.float32)
         self._updates = np.zeros((UPDATES, 3, size // 2 + 1))
-        self._spectra = self._updates.sum(0)
         self._count = 0
 
     def observe(self, rows: Sequence[Float32Array]) -> None:
@@ -33,12 +32,11 @@ class BandwidthMeter:
         for row, out in zip(rows, frames, strict=True):
             _spread_frames(row[-length:], self._window, out)
         _sum_powers(scipy.fft.rfft(frames), self._updates[self._count % UPDATES])
-        self._spectra = self._updates.sum(0)
         self._count += 1
 
     def hertz(self, row: int, source: int | None = None) -> float | None:
         """With `source`, what lies far below that row's spectrum does not count as content."""
-        top = _top_bin(self._spectra[row], self._spectra[row if source is None else source])
+        top = _top_bin(self._updates, self._count, row, row if source is None else source)
         return None if top < 0 else float(top * BIN_HERTZ)
 
 
@@ -62,15 +60,23 @@ def _sum_powers(transforms: NDArray[np.complex64], spectra: FloatArray) -> None:
 
 
 @kernel(nogil=False)
-def _top_bin(spectrum: FloatArray, source: FloatArray) -> int:
+def _top_bin(updates: FloatArray, count: int, row: int, source: int) -> int:
     """Return the highest bin with content, or -1 for silence."""
-    strongest = core = source_core = 0.0
-    for k in range(_CORE_BINS[0], len(spectrum)):
+    bins = updates.shape[2]
+    spectrum, ours, theirs = np.zeros(bins), np.zeros(bins), np.zeros(bins)
+    strongest = our_core = their_core = 0.0
+    for k in range(_CORE_BINS[0], bins):
+        for back in range(1, UPDATES + 1):
+            update = updates[(count - back) % UPDATES]
+            spectrum[k] += update[row, k]
+            if back <= 2:
+                ours[k] += update[row, k]
+                theirs[k] += update[source, k]
         strongest = max(strongest, spectrum[k])
         if k < _CORE_BINS[1]:
-            core += spectrum[k]
-            source_core += source[k]
-    for k in range(len(spectrum) - 1, 0, -1):
-        if spectrum[k] > strongest * RANGE and spectrum[k] * source_core >= source[k] * core * LOSS:
+            our_core += ours[k]
+            their_core += theirs[k]
+    for k in range(bins - 1, 0, -1):
+        if spectrum[k] > strongest * RANGE and ours[k] * their_core >= theirs[k] * our_core * LOSS:
             return k
     return -1

@@ -35,6 +35,7 @@ class Stretch(NamedTuple):
     length: int  # samples, without the zeros that fill a stream's last cell
     speech: int
     dead: bool
+    exact: bool  # aligned to a fraction of a sample, beyond doubt
     fault: State | None
     delay_changes: list[DelayChanged]
 
@@ -187,7 +188,8 @@ class Pairing:
             audio[1] = 0
         seconds = lead.first_position / lead.sample_rate + start / CELLS_PER_SECOND
         length = min(stop * lead.cell, lead.length) - start * lead.cell
-        return Stretch(seconds, audio, cells, length, output.speech, dead, fault, changes)
+        exact = all(follower.tracker.is_exact(start) for follower in self.followers.values())
+        return Stretch(seconds, audio, cells, length, output.speech, dead, exact, fault, changes)
 
     def _trim(self) -> None:
         oldest_audio = oldest_envelope = self._committed

@@ -54,6 +54,7 @@ class DelayTracker:
         self.ready = start
         self.lock: Lock | None = None
         self.unaligned = False
+        self._vague_until = 0
         self.steps: deque[Step] = deque()
         self.readings: list[Reading] | None = None
         self._meter = LagMeter(lead, other)
@@ -78,6 +79,10 @@ class DelayTracker:
 
     def alignment(self, cell: int) -> Alignment:
         return self.lock.alignment(cell) if self.lock else Alignment(self._centre)
+
+    def is_exact(self, start: int) -> bool:
+        """Whether the waveform has borne out the lag of all that was examined from a cell on."""
+        return bool(self.lock and self.lock.coherence) and start >= self._vague_until
 
     def visible(self, stop: int) -> int:
         """Return how many of the other track's cells it takes to examine up to `stop`."""
@@ -137,6 +142,8 @@ class DelayTracker:
                 self._try_waveform()
             elif lock.latest is not before:
                 self._envelope_only = max(self._envelope_only - span.speech // 2, 0)
+        if lock and (fit is Fit.NONE or not lock.coherence):
+            self._vague_until = span.stop
         if fit is Fit.NONE:
             # A dead span may be a longer delay, but it is no sign of unrelated speech.
             self._doubts.append(span._replace(speech=0) if dead else span)

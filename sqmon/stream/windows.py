@@ -50,7 +50,7 @@ class Windows:
         self._talk = Talk(rate, keep, skip_pauses=self._skip)
         self._scorer = SlidingScorer(rate, self.pesq_mode)
         self._next_end = None if self._skip else self._window
-        self._last_end = 0
+        self._last_end = self._exact_from = 0
         self._slow_due = 0.0
         self._credit = {False: 1.0, True: 1.0}  # by whether a measure is per frame
 
@@ -66,6 +66,8 @@ class Windows:
     def add(self, stretch: Stretch, step_stretch: float) -> Iterator[WindowEvent]:
         talk = self._talk
         talk.add(stretch.audio, stretch.cells, stretch.start_seconds, stretch.length)
+        if stretch.speech and not stretch.exact:
+            self._exact_from = talk.end
         settled = talk.settled
         if self._next_end is None and talk.spoken_seconds >= self._first_seconds:
             self._next_end = settled
@@ -126,7 +128,13 @@ class Windows:
             if not keys:
                 return
         result = self._scorer.score(
-            keys, start, reference, processed, source, speaking if self._skip else None
+            keys,
+            start,
+            reference,
+            processed,
+            source,
+            speaking if self._skip else None,
+            aligned=start >= self._exact_from,
         )
         held = {key: self.scores[key] for key in current if key in self.scores and key not in keys}
         self.scores = held | result.scores

@@ -58,6 +58,7 @@ def test_each_impairment_is_named_alone_and_cleared_again(speaker):
         run = play(both(np.tile(x, 3), np.concatenate([y, fault(y), y]), rate, 1), **QUICK)
         changes = [(str(event.kind), event.present) for _, event in run.of(ImpairmentChanged)]
         assert changes == [(kind, True), (kind, False)], name
+        assert run.of(ImpairmentChanged)[0][0] - len(y) / rate < 8, name
 
 
 @pytest.mark.parametrize("speaker", SPEAKERS)
@@ -84,10 +85,11 @@ def test_what_the_reference_already_had_is_no_impairment(name):
 
 def test_levels_match_what_was_put_in():
     x = speech()
-    run = play(both(x, clipped(x, 0.02) / 2 + noise(len(x), -90), 16000), **QUICK)
-    share = (clipped(x, 0.02) != x)[-8 * 16000 :].mean()
-    assert run.status.signals[Role.PROCESSED].clipped_ratio == pytest.approx(share, rel=0.25)
-    assert run.status.signals[Role.REFERENCE].clipped_ratio < 0.0002
+    output = clipped(x[:64_000], 0.02) / 2 + noise(64_000, -90)
+    status = play(both(x[:64_000], output, 16000, end=True), **QUICK).status
+    seconds = status.signals[Role.PROCESSED].clipped_ratio * status.speech_seconds
+    assert seconds == pytest.approx(0.02 * 4, rel=0.15)
+    assert status.signals[Role.REFERENCE].clipped_ratio < 0.0002
     status = play(both(x, x / 2 + noise(len(x), -40), 16000), **QUICK).status
     assert status.gain_db == pytest.approx(-6.02, abs=0.2)
     assert status.signals[Role.PROCESSED].noise_floor_dbfs == pytest.approx(-40, abs=0.7)

@@ -1,0 +1,117 @@
+"""The fleet, its workers and their governor, in this process."""
+
+import time
+
+import numpy as np
+import pytest
+
+from sqmon.config import load_config
+from sqmon.daemon import fleet as fleet_module
+from sqmon.daemon.fleet import Fleet
+from sqmon.daemon.governor import Governor
+from sqmon.daemon.inbox import BLOCK_OVERHEAD, Inbox
+from sqmon.daemon.logs import Throttle
+from sqmon.daemon.workers import Workers
+from sqmon.export.board import Board
+from sqmon.stream.monitor import Monitor
+from sqmon.wire import Block, Role
+from tests.stream.material import both, pair
+from tests.support import wait_for
+
+
+@pytest.fixture
+def parts():
+    board, workers = Board(), Workers(1)
+    yield Fleet(load_config(measures="segsnr"), board, workers), board, workers
+    workers.stop()
+
+
+def call(name, repeats=1):
+    x, y, rate = pair("g711")
+    timed = sorted(both(np.tile(x, repeats), np.tile(y, repeats), rate, end=True))
+    return [(name, block) for _, block in timed]
+
+
+def ended(board, name):
+    return wait_for(
+        lambda: (e := board.entry(name)) and e.status.state == "ended" and e.status, 200
+    )
+
+
+def test_flooding_sender_loses_its_own_audio_and_nobody_elses(parts, monkeypatch):
+    fleet, board, workers = parts
+    monkeypatch.setattr(fleet_module, "STREAM_QUEUE_BYTES", 2 << 20)
+    fleet.deliver(call("flood", 10) + call("calm"))
+    workers.start()
+    flood, calm = ended(board, "flood"), ended(board, "calm")
+    assert board.rejected["overload"] > 1000
+    assert flood.transport[Role.REFERENCE].lost_seconds > 200
+    assert calm.transport[Role.REFERENCE].lost_seconds == 0
+    assert min(flood.scores["segsnr"], calm.scores["segsnr"]) > 33
+
+
+def test_error_in_one_stream_restarts_only_that_stream(parts, monkeypatch, caplog):
+    fleet, board, workers = parts
+    push = Monitor.push
+    monkeypatch.setattr(Monitor, "push", lambda m, b, t: push(m, b, t) if b.run_id else 1 / 0)
+    fleet.deliver([("broken", Block(Role.REFERENCE, 8000, 0, bytes(40))), *call("calm")])
+    workers.start()
+    assert ended(board, "calm").scores["segsnr"] > 33
+    wait_for(lambda: board.skipped["error"] == 1)
+    assert "'broken' starts afresh" in caplog.text
+    assert workers.healthy
+
+
+def test_dead_worker_is_unhealthy(parts):
+    workers = parts[2]
+    workers.start()
+    assert workers.healthy
+    workers.add(lambda: 1 / 0, 0)
+    wait_for(lambda: not workers.healthy)
+
+
+def test_step_of_the_system_clock_stalls_no_stream(parts, monkeypatch):
+    fleet, board, workers = parts
+    real = time.time
+    workers.start()
+    monkeypatch.setattr(time, "time", lambda: real() + 3600)
+    fleet.deliver(call("calm"))
+    assert time.time() - ended(board, "calm").scored_at < 200
+
+
+def test_governor_stretches_under_lasting_lateness_only_and_recovers():
+    governor = Governor(workers=1)
+
+    def second(lateness, busy):
+        governor.record(lateness, busy, lateness)
+        governor.review(1.0, 0.0)
+        return governor.stretch
+
+    assert [second(2, 1), second(0, 0.5), second(0.3, 1), second(0.3, 1)] == [1, 1, 1, 1]
+    assert [second(1, 1) for _ in range(4)] == [1, 2, 4, 8]
+    assert (second(0.3, 1), governor.load, governor.lag) == (8, 1, 0.3)
+    assert [second(0, 0.4) for _ in range(4)] == [4, 2, 1, 1]
+
+
+def test_inbox_joins_only_what_is_contiguous_and_sound():
+    inbox, ones = Inbox(), np.ones(10, np.float32)
+    for role, position, samples in [
+        *((role, position, ones) for position in (0, 10) for role in Role),
+        (Role.REFERENCE, 30, ones),
+        (Role.REFERENCE, 40, ones * np.nan),
+    ]:
+        inbox.waiting.append((1.0, Block.of(role, samples, 8000, position)))
+        inbox.received += 40 + BLOCK_OVERHEAD
+    _, blocks = inbox.take()
+    found = [(block.role, block.position, block.length) for block in blocks]
+    assert found == [(2, 0, 20), (0, 0, 20), (1, 0, 20), (0, 30, 10), (0, 40, 10)]
+    assert inbox.size == 0
+
+
+def test_throttle_says_how_many_lines_it_held_back(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    throttle = Throttle(burst=2, per_second=0.5)
+    assert [throttle.admit() for _ in range(5)] == ["", "", None, None, None]
+    now[0] = 2.0
+    assert "3 more lines" in throttle.admit()
