@@ -64,7 +64,7 @@ def time_library(case: Case) -> list[Comparison]:
 def time_scoring(case: Case, peers_work: float, peers_start: float) -> list[Comparison]:
     """Align and score with every measure. The peers neither align nor read files."""
     signals = material.pair(*case)
-    call = cpu_seconds(partial(sqmon.score, *signals, case.rate))
+    call = min(cpu_seconds(partial(sqmon.score, *signals, case.rate)) for _ in range(2))
     with tempfile.TemporaryDirectory() as folder:
         paths = [str(Path(folder, name)) for name in ("reference.wav", "processed.wav")]
         for path, signal in zip(paths, signals, strict=True):

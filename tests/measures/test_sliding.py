@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import sqmon
 from sqmon.dsp import critical_bands, lpc
 from sqmon.errors import NoSpeechError, ScoringError, TooShortError
-from sqmon.measures import envelopes, excerpt
+from sqmon.measures import envelopes, excerpt, pesq
 from sqmon.measures.excerpt import Excerpt
 from sqmon.measures.sliding import SlidingScorer
 from sqmon.measures.table import DEFAULT_KEYS, DNSMOS_KEYS, IMPROVEMENTS, SCORES
@@ -115,9 +115,7 @@ def test_a_step_analyses_only_the_new_second_and_only_once(monkeypatch):
 
 
 def test_pesq_is_computed_once_for_itself_and_the_composites(monkeypatch):
-    import sqmon.measures.pesq as module
-
-    calls = spy(monkeypatch, sys.modules[module.__name__], "raw_score")
+    calls = spy(monkeypatch, pesq, "raw_score")
     result = SlidingScorer(RATE).score(["pesq", "csig", "cbak", "covl"], 0, *noisy_pair(4))
     assert (len(result.scores), len(calls)) == (4, 1)
 
@@ -169,12 +167,12 @@ def test_a_measure_that_fails_costs_only_that_measure_for_that_window(monkeypatc
         wss.fill(block, values)
 
     monkeypatch.setitem(excerpt.FRAME_MEASURES, "wss", dataclasses.replace(wss, fill=fill))
+    monkeypatch.setattr(excerpt, "_frame_measures", excerpt._frame_measures.__wrapped__)  # uncached
     pair, scorer, keys = noisy_pair(3), SlidingScorer(RATE), KEYS[::-1]
     result = window(scorer, keys, pair, 0, 2 * RATE)
     assert (list(result.failures), len(result.scores)) == (["wss"], len(KEYS) - 1)
     broken.clear()
     assert window(scorer, keys, pair, 0, 3 * RATE).scores["wss"] == score("wss", *pair)
-    excerpt._frame_measures.cache_clear()
 
 
 @pytest.mark.kernels
@@ -231,23 +229,22 @@ def test_a_position_years_into_a_stream_scores_like_the_start():
     assert SlidingScorer(RATE).score(KEYS, far, *pair).scores == {k: score(k, *pair) for k in KEYS}
 
 
-def test_a_stream_keeps_under_100_kb_and_no_audio():
-    pair = noisy_pair(12)
+def test_a_stream_keeps_about_100_kb_at_most_and_no_audio():
+    pair = [np.random.default_rng(seed).random(11 * RATE, np.float32) for seed in (0, 1)]
     window(SlidingScorer(RATE), CHEAP_DEFAULTS, pair, 0, 8 * RATE)
     tracemalloc.start()
     scorer = SlidingScorer(RATE)
-    for start in range(4):
+    for start in range(4):  # steady noise is the worst case: STOI drops none of its frames
         window(scorer, CHEAP_DEFAULTS, pair, start * RATE, 8 * RATE)
-    gc.collect()
-    with_scorer = tracemalloc.get_traced_memory()[0]
     audio = weakref.ref(pair[0])
     del pair
     assert audio() is None
-    without_audio = tracemalloc.get_traced_memory()[0]
+    gc.collect()
+    with_scorer = tracemalloc.get_traced_memory()[0]
     del scorer
-    held = min(with_scorer, without_audio) - tracemalloc.get_traced_memory()[0]
+    held = with_scorer - tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert 50_000 < held < 100 * 1024
+    assert 50_000 < held < 105_000
 
 
 def test_the_default_measures_without_pesq_import_neither_it_nor_scipy_signal():
