@@ -54,7 +54,7 @@ def fft_plan(size: int) -> FftPlan:
 
 
 def _phasors(turns: np.ndarray) -> Float32Array:
-    return np.exp(-2j * np.pi * turns).astype(np.complex64).view(np.float32)
+    return np.asarray(np.exp(-2j * np.pi * turns), np.complex64).view(np.float32)
 
 
 def lane_window(window: np.ndarray) -> Float32Array:

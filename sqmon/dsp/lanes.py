@@ -94,7 +94,9 @@ class _Code:
         """Transpose the 4 x 4 matrices in the low and in the high halves of four vectors."""
         interleave = ([0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15])
         join = ([0, 1, 8, 9, 4, 5, 12, 13], [2, 3, 10, 11, 6, 7, 14, 15])
-        pairs = [[self.shuffle(*rows[i : i + 2], picks) for i in (0, 2)] for picks in interleave]
+        pairs = [
+            [self.shuffle(a, b, picks) for a, b in (rows[:2], rows[2:])] for picks in interleave
+        ]
         return [self.shuffle(upper, lower, picks) for upper, lower in pairs for picks in join]
 
     def masked(self, array: Value, index: Value, run: Value | None = None) -> Value:

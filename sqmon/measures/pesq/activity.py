@@ -11,7 +11,7 @@ from sqmon.dsp.lane_fft import inner_kernel, summing_kernel
 from sqmon.dsp.lane_filters import Cascade, cascade, filter_by_biquads
 from sqmon.dsp.lanes import LANES, load, splat, store, total
 from sqmon.measures.pesq import tables
-from sqmon.measures.pesq.axis import CLEAN, DEGRADED, Axis
+from sqmon.measures.pesq.axis import CLEAN, DEGRADED, Axis, plain_int
 from sqmon.measures.pesq.listening import fade_ends
 
 _LONGEST_CLICK = 4  # blocks
@@ -102,7 +102,7 @@ def _track_activity(
     blocks = energies.size
     for k in range(blocks):
         track[k] = energies[k] if 0 < k < blocks - 1 and energies[k] > threshold else 0.0
-    last_stop = stop = np.int64(0)
+    last_stop = stop = plain_int(0)
     while stop < blocks:
         start, stop = next_run(track, stop)
         energy = 0.0
@@ -119,7 +119,7 @@ def _track_activity(
     if last_stop == 0:
         for k in range(1, blocks - 1):
             track[k] = energies[k]
-    start, stop = next_run(track, np.int64(0))
+    start, stop = next_run(track, plain_int(0))
     while start < blocks:
         if start >= 3:
             track[start - 2], track[start - 1] = 0.1 * track[start], 0.3 * track[start]
@@ -131,7 +131,7 @@ def _track_activity(
 @kernel
 def find_activity(
     filters: Cascade, axis: Axis, heard: Float32Array, signals: Float32Array
-) -> tuple[Float32Array, Float32Array, Float32Array]:
+) -> tuple[Float32Array, tuple[Float32Array, Float32Array]]:
     """Filter both rows of `heard` into `signals`, which may be the same array.
 
     Return the clean signal's activity and the log envelope of each signal, one value a block.
@@ -151,4 +151,4 @@ def find_activity(
         level = np.float32(threshold if threshold > 0 else floor)
         for k in range(track.size):
             envelopes[side][k] = math.log(track[k] / level) if track[k] > level else 0.0
-    return tracks[CLEAN], envelopes[CLEAN], envelopes[DEGRADED]
+    return tracks[CLEAN], envelopes

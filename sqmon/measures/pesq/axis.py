@@ -4,7 +4,8 @@ Time is counted in samples or in blocks of 4 ms. A signal starts after a guard o
 followed by a tail for its filters' ringing. A delay is positive if the degraded signal is late.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -16,6 +17,10 @@ GUARD = 75  # blocks
 TAIL = 80  # blocks
 LONG_FRAME = 128  # blocks in the transforms that stand in for one of the whole signal
 CLEAN, DEGRADED = 0, 1  # rows of the arrays that hold both signals
+
+# Numba compiles a kernel anew for each integer literal that it is passed, unless that is wrapped.
+plain_int = cast(Callable[[int], int], np.int64)
+FORWARD, BACKWARD = plain_int(1), plain_int(-1)
 
 # Blocks [start, stop) of the clean signal, with their delays in samples.
 SEGMENT = np.dtype(

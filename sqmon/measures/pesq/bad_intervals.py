@@ -16,7 +16,7 @@ from sqmon.dsp.lane_fft import (
 )
 from sqmon.dsp.lane_spectra import correlate
 from sqmon.dsp.lanes import LANES, spaced_starts
-from sqmon.measures.pesq.axis import Axis
+from sqmon.measures.pesq.axis import Axis, plain_int
 from sqmon.measures.pesq.hearing import (
     FRAME,
     HOP,
@@ -205,6 +205,6 @@ def realign_bad_intervals(
         first, stop = intervals[index].first, intervals[index].stop
         for batch in range(first // LANES, (stop + LANES - 1) // LANES):
             start = axis.guard + batch * LANES * hop + intervals[index].shift
-            _read_compensated(pair, start, np.int64(0), last, samples)
+            _read_compensated(pair, start, plain_int(0), last, samples)
             bark_densities(ear, samples, spaced_starts(0, hop), work, degraded[batch])
         lower_disturbances(ear, clean, degraded, first, stop, disturbances)

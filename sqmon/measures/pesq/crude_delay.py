@@ -5,6 +5,7 @@ import numpy as np
 from sqmon.dsp.arrays import Float32Array, IntArray
 from sqmon.dsp.lane_fft import allocating_kernel, inner_kernel
 from sqmon.dsp.lanes import LANES, broadcast, greater_bits, largest, load, maximum, splat, store
+from sqmon.measures.pesq.axis import BACKWARD, FORWARD
 
 Envelopes = tuple[Float32Array, Float32Array]
 
@@ -105,7 +106,7 @@ def growing_lags(
 ) -> IntArray:
     """Return the delay in blocks for ranges that share an edge, given a prior delay.
 
-    The ranges run forward (`step` 1) or backward (-1) from the edge, and their lengths increase.
+    The ranges run FORWARD or BACKWARD from the edge, and their lengths increase.
     Each correlation is the one before plus the products of the new blocks.
     """
     longest = max(lengths[-1], 0)
@@ -120,7 +121,7 @@ def growing_lags(
     for index in range(lengths.size):
         new = max(lengths[index], 0)
         if old > 0:
-            taps = excerpt(degraded, new - 1, new - old, np.int64(-1))[LAGS:-LAGS]
+            taps = excerpt(degraded, new - 1, new - old, BACKWARD)[LAGS:-LAGS]
             add_products(taps, seen_clean[longest - old :], sums, origin + new - old)
         for k in range(old, new):
             seen_clean[LAGS + longest - 1 - k], seen_degraded[LAGS + k] = clean[k], degraded[k]
@@ -136,7 +137,7 @@ def crude_lag(envelopes: Envelopes, start: int, stop: int, prior: int) -> int:
     start = max(start, -prior)
     lengths = np.empty(1, np.int64)
     lengths[0] = stop - start
-    lag: int = growing_lags(envelopes, start, prior, lengths, np.int64(1))[0]
+    lag: int = growing_lags(envelopes, start, prior, lengths, FORWARD)[0]
     return lag
 
 

@@ -8,7 +8,17 @@ from sqmon.dsp.arrays import Float32Array, FloatArray, IntArray
 from sqmon.dsp.jit import kernel
 from sqmon.dsp.lane_fft import FftPlan, allocating_kernel, inner_kernel, step_kernel
 from sqmon.dsp.lanes import LANES, take_starts
-from sqmon.measures.pesq.axis import CLEAN, DEGRADED, GUARD, TAIL, Axis, divide
+from sqmon.measures.pesq.axis import (
+    BACKWARD,
+    CLEAN,
+    DEGRADED,
+    FORWARD,
+    GUARD,
+    TAIL,
+    Axis,
+    divide,
+    plain_int,
+)
 from sqmon.measures.pesq.bad_intervals import Aligned, realign_bad_intervals
 from sqmon.measures.pesq.hearing import (
     HOP,
@@ -108,8 +118,8 @@ def score_aligned(
     """Return the raw score, or NaN if no frame of the clean signal is loud enough to count."""
     clean, hop = heard[CLEAN], HOP * axis.block
     half_span, end = max(axis.spans[CLEAN], axis.spans[DEGRADED]) // 2, axis.guard + axis.extent
-    first = _quiet_samples(clean, axis.guard, np.int64(1), half_span) // hop
-    frames = (axis.extent - _quiet_samples(clean, end - 1, np.int64(-1), half_span)) // hop
+    first = _quiet_samples(clean, axis.guard, FORWARD, half_span) // hop
+    frames = (axis.extent - _quiet_samples(clean, end - 1, BACKWARD, half_span)) // hop
     pair = Aligned(axis, clean, heard[DEGRADED], _delay_map(segments, clean.size // axis.block))
 
     densities = _frame_densities(ear, pair, frames)
@@ -118,7 +128,7 @@ def score_aligned(
     for frame in range(frames):
         symmetric[frame] = asymmetric[frame] = math.inf
     disturbances = Disturbances(symmetric, asymmetric, np.empty(frames, np.float64))
-    lower_disturbances(ear, *densities, np.int64(0), frames, disturbances)
+    lower_disturbances(ear, *densities, plain_int(0), frames, disturbances)
     _excuse_repeats(axis.block, segments, disturbances)
     realign_bad_intervals(ear, long_plan, pair, densities, disturbances)
 

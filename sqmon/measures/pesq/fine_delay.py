@@ -10,7 +10,7 @@ from sqmon.dsp.arrays import Float32Array, FloatArray
 from sqmon.dsp.lane_fft import FftPlan, allocating_kernel, fft_plan, inner_kernel, transform
 from sqmon.dsp.lane_spectra import correlate
 from sqmon.dsp.lanes import LANES, absolute, load, maximum, spaced_starts, splat, store
-from sqmon.measures.pesq.axis import BLOCKS_PER_SECOND, hann
+from sqmon.measures.pesq.axis import BLOCKS_PER_SECOND, hann, plain_int
 
 FRAME = 16  # blocks
 HOP = 4  # blocks
@@ -82,7 +82,7 @@ def vote(
     count: int,
     crude: int,
 ) -> np.ndarray:
-    """Let `count` frames vote, from the sample `first` on, forward (`step` 1) or backward (-1).
+    """Let `count` frames vote, from the sample `first` on, FORWARD or BACKWARD.
 
     Return the tally after none, one, ... and all of them. Confidence runs from 0 to 1.
     """
@@ -97,7 +97,7 @@ def vote(
     memory = np.empty(3 * rows + (groups + 1) * LANES, np.float32)
     clean, degraded = memory[:rows], memory[rows : 2 * rows]
     correlation, peaks = memory[2 * rows : 3 * rows], memory[3 * rows :]
-    leader, votes = np.int64(0), 0.0
+    leader, votes = plain_int(0), 0.0
     for frame in range(count):
         lane = frame % LANES
         if lane == 0:

@@ -35,7 +35,7 @@ from sqmon.dsp.lanes import (
     where_greater,
 )
 from sqmon.measures.pesq import tables
-from sqmon.measures.pesq.axis import BLOCKS_PER_SECOND, hann
+from sqmon.measures.pesq.axis import BLOCKS_PER_SECOND, hann, plain_int
 
 FRAME = 8  # blocks
 HOP = 4  # blocks
@@ -86,7 +86,7 @@ def bark_densities(
     """Fill the row of one batch of frames. `work` has room for two frames in each lane."""
     power = work[ear.plan.size * LANES :]
     power_spectra(ear.plan, signal, starts, ear.window, work, power)
-    sum_bands(ear.bands, power, densities, np.int64(0), np.int64(LANES))
+    sum_bands(ear.bands, power, densities, plain_int(0), plain_int(LANES))
 
 
 @inlined_kernel

@@ -20,7 +20,15 @@ from sqmon.dsp.lane_filters import (
 from sqmon.dsp.lane_spectra import Bands, band_powers, sparse_bands
 from sqmon.dsp.lanes import LANES, absolute, largest, load, maximum, splat, store
 from sqmon.measures.pesq import tables
-from sqmon.measures.pesq.axis import BLOCKS_PER_SECOND, CLEAN, DEGRADED, LONG_FRAME, TAIL, Axis
+from sqmon.measures.pesq.axis import (
+    BLOCKS_PER_SECOND,
+    CLEAN,
+    DEGRADED,
+    LONG_FRAME,
+    TAIL,
+    Axis,
+    plain_int,
+)
 from sqmon.measures.table import PesqMode
 
 _TARGET_POWER = 1e7
@@ -63,7 +71,7 @@ def listening_for(rate: int, mode: PesqMode) -> Listening:
     )
 
 
-def _gains(curve: Sequence[tuple[int, int]], hertz: FloatArray) -> FloatArray:
+def _gains(curve: Sequence[tuple[int, int]], hertz: np.ndarray) -> FloatArray:
     """Read a curve as amplitude gains, relative to that at 1 kHz."""
     points, decibels = np.transpose(curve)
     return 10 ** ((np.interp(hertz, points, decibels) - np.interp(1000, points, decibels)) / 20)
@@ -138,7 +146,7 @@ def level_and_filter(listening: Listening, axis: Axis, signals: Float32Array) ->
         row, stop = signals[side], axis.guard + axis.lengths[side]
         _scale(row, gains[side])
         if listening.wideband:
-            fade_ends(row[axis.guard : stop], np.int64(_FADE), 1.0)
+            fade_ends(row[axis.guard : stop], plain_int(_FADE), 1.0)
             filter_by_biquads(listening.highpass, row[axis.guard : stop])
         else:
             with_tail = row[axis.guard : stop + TAIL * axis.block + -stop % LANES]

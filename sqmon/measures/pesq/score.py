@@ -73,10 +73,9 @@ def raw_score(reference: Signal, processed: Signal, rate: int, mode: PesqMode) -
     heard, searched = memory[0], memory[-1]
 
     audible = _listen(listening, axis, reference, processed, heard)
-    activity, *envelopes = find_activity(alignment_filter(rate), axis, heard, searched)
+    activity, envelopes = find_activity(alignment_filter(rate), axis, heard, searched)
     signals = searched[CLEAN, : axis.spans[CLEAN]], searched[DEGRADED, : axis.spans[DEGRADED]]
-    frames = fine_frames_for(rate)
-    segments = align(Evidence(axis, frames, signals, activity, (envelopes[0], envelopes[1])))
+    segments = align(Evidence(axis, fine_frames_for(rate), signals, activity, envelopes))
     if not audible[CLEAN] or len(segments) == 0:
         raise _no_speech()
     if not audible[DEGRADED]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from sqmon.dsp.arrays import Float32Array
 from sqmon.dsp.lane_fft import allocating_kernel, inner_kernel, step_kernel
-from sqmon.measures.pesq.axis import DEGRADED, SEGMENT
+from sqmon.measures.pesq.axis import BACKWARD, DEGRADED, FORWARD, SEGMENT, plain_int
 from sqmon.measures.pesq.crude_delay import LAGS, add_products, excerpt, growing_lags, zeros
 from sqmon.measures.pesq.fine_delay import FRAME, HOP, FineFrames, grid, vote
 from sqmon.measures.pesq.utterances import MOST_SPLIT_SEGMENTS, Evidence, Segments, keep_inside
@@ -40,7 +40,7 @@ def _candidates(evidence: Evidence, segment: Any) -> tuple[Segments, Segments]:
         return lefts, rights
     block = evidence.axis.block
     prior = segment.crude // block
-    for sides, direction in ((lefts, np.int64(1)), (rights, np.int64(-1))):
+    for sides, direction in ((lefts, FORWARD), (rights, BACKWARD)):
         lengths = np.empty(count, np.int64)
         for rank in range(count):
             index = rank if direction > 0 else count - 1 - rank
@@ -64,9 +64,9 @@ def _taper(evidence: Evidence, lefts: Segments, rights: Segments, prior: int) ->
     turn leaves its values from index 3 * size + 6 on. The published scores depend on this.
     """
     clean, degraded = evidence.envelopes
-    size, forward = evidence.frames.plan.size, np.int64(1)
+    size = evidence.frames.plan.size
     spill = 3 * size + 6
-    window = excerpt(evidence.frames.window, np.int64(0), size, forward)[LAGS:-LAGS]
+    window = excerpt(evidence.frames.window, plain_int(0), size, FORWARD)[LAGS:-LAGS]
     filled = 0
     for turn in range(2 * lefts.size - 1, -1, -1):  # the last to write a value decides it
         side = rights[turn // 2] if turn % 2 else lefts[turn // 2]
@@ -75,8 +75,8 @@ def _taper(evidence: Evidence, lefts: Segments, rights: Segments, prior: int) ->
         reached = min(m + n - 1 - spill, size)
         if min(m, n) > 1 and reached > filled:
             sums = zeros((reached - filled + LAGS) // LAGS * LAGS)
-            taps = excerpt(clean, start, m, forward)[LAGS:-LAGS]
-            samples = excerpt(degraded, start + prior, n, forward)
+            taps = excerpt(clean, start, m, FORWARD)[LAGS:-LAGS]
+            samples = excerpt(degraded, start + prior, n, FORWARD)
             add_products(taps, samples, sums, m - 1 - spill - filled)
             for k in range(filled, reached):
                 window[k] = sums[k - filled]
@@ -150,11 +150,11 @@ def _best_cut(evidence: Evidence, segment: Any, lefts: Segments, rights: Segment
     frames = FineFrames(
         evidence.frames.plan, _taper(evidence, lefts, rights, segment.crude // block)
     )
-    _align_wanted(evidence, frames, lefts, np.int64(1))
+    _align_wanted(evidence, frames, lefts, FORWARD)
     for index in range(lefts.size):
         if lefts[index].confidence > segment.confidence:
             rights[index].confidence = _WANTED
-    _align_wanted(evidence, frames, rights, np.int64(-1))
+    _align_wanted(evidence, frames, rights, BACKWARD)
     best, surest = -1, 0.0
     for index in range(lefts.size):
         left, right = lefts[index], rights[index]

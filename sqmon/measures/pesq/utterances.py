@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sqmon.dsp.arrays import Float32Array
 from sqmon.dsp.lane_fft import inner_kernel, step_kernel
 from sqmon.measures.pesq.activity import next_run
-from sqmon.measures.pesq.axis import DEGRADED, GUARD, SEGMENT, Axis, divide
+from sqmon.measures.pesq.axis import DEGRADED, FORWARD, GUARD, SEGMENT, Axis, divide, plain_int
 from sqmon.measures.pesq.crude_delay import Envelopes, crude_lag
 from sqmon.measures.pesq.fine_delay import HOP, TALLY, FineFrames, grid, vote
 
@@ -52,7 +52,7 @@ def _widen(axis: Axis, segments: Segments, blocks: int) -> None:
         before, after = segments[index - 1], segments[index]
         begins, ends = after.start * block + after.delay, before.stop * block + before.delay
         if begins < ends:
-            middle = divide(begins + ends, np.int64(2))
+            middle = divide(begins + ends, plain_int(2))
             after.start = divide(middle - after.delay + block - 1, block)
             before.stop = divide(middle - before.delay, block)
 
@@ -70,7 +70,7 @@ def find_utterances(evidence: Evidence, lag: int) -> tuple[Segments, int, np.nda
     for hop in range(ballots.size):
         ballots[hop].weight = -1.0
     latest_start = divide(span - lag * block, block) - SHORTEST_UTTERANCE
-    count, stop = 0, np.int64(0)
+    count, stop = 0, plain_int(0)
     while stop < blocks:
         start, stop = next_run(activity, stop)
         if min(stop - start + 1, stop + lag) <= SHORTEST_UTTERANCE or start >= latest_start:
@@ -78,8 +78,7 @@ def find_utterances(evidence: Evidence, lag: int) -> tuple[Segments, int, np.nda
         low, high = max(start - _SEARCH_MARGIN, 0), min(stop + _SEARCH_MARGIN, blocks - 1)
         crude = block * crude_lag(evidence.envelopes, low, high, lag)
         first, _, voters = grid(low * block, high * block, crude, span, evidence.frames.plan.size)
-        forward = np.int64(1)
-        tallies = vote(evidence.frames, evidence.signals, first, forward, voters, crude)
+        tallies = vote(evidence.frames, evidence.signals, first, FORWARD, voters, crude)
         for frame in range(voters):
             ballots[first // (HOP * block) + frame] = tallies[frame + 1]
         segment = segments[count]
