@@ -38,7 +38,11 @@ def _play(streams: Sequence[ScriptedStream], taps: Sequence[Tap], stop: threadin
             block = stream.block(tick * PACKET_SECONDS, range(position, position + length))
             if chance.random() < stream.transport_loss:
                 tap.skip("processed", len(block.pop("processed")))
-            tap.send(**block)
+            tap.send(
+                reference=block["reference"],
+                processed=block.get("processed"),
+                input=block.get("input"),
+            )
         tick += 1
         if time.monotonic() - start > tick * PACKET_SECONDS + 5:  # suspended: do not catch up
             start = time.monotonic() - tick * PACKET_SECONDS

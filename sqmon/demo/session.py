@@ -43,7 +43,9 @@ def _run(config: Config, console: Console) -> None:
             if daemon.wait(0):
                 return
             bound = daemon.board.vitals().endpoints[0]
-            with sending(streams.result(), re.sub(r"//(\*|\[::\]):", "//127.0.0.1:", bound)):
+            with sending(
+                streams.result(), re.sub(r"//(\*|0\.0\.0\.0|\[::\]):", "//127.0.0.1:", bound)
+            ):
                 console.out(f"Live page: {daemon.url}/\nMetrics:   {daemon.url}/metrics")
                 console.out(
                     "Scores come in 5 s and the first faults in 15 s. Ctrl-C stops the demo."

@@ -58,6 +58,8 @@ class ClipRecorder:
         if incident is None or (window := audio()) is None:
             return
         detector.mark_saved()
+        if not status.scores:  # the stream has stalled or restarted since
+            status = replace(status, scores=detector.last_scores)
         clip = _describe(stream, group, status, incident, window.sample_rate)
         with self._admission:
             try:

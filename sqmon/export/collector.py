@@ -50,25 +50,16 @@ class DaemonCollector(Collector):
         build.add_metric([__version__, platform.python_version()], 1)
         yield build
         index, count = self._board.shard
-        yield _labelled(
-            GaugeMetricFamily,
-            "shards",
-            "Replicas that share the streams.",
-            "shard",
-            {str(index): count},
-        )
         vitals = self._board.vitals()
-        yield _labelled(
-            GaugeMetricFamily, "source_up", "1 while audio can arrive.", "source", vitals.sources
-        )
+        for name, help_text, label, values in (
+            ("shards", "Replicas that share the streams.", "shard", {str(index): count}),
+            ("source_up", "1 while audio can arrive.", "source", vitals.sources),
+        ):
+            yield _labelled(GaugeMetricFamily, name, help_text, label, values)
         for name, help_text, value in (
             ("lag_seconds", "How long audio waits to be scored.", vitals.lag_seconds),
             ("load_ratio", "Share of the workers' time that is in use.", vitals.load_ratio),
-            (
-                "step_stretch_ratio",
-                "Factor by which overload lengthens steps.",
-                vitals.step_stretch,
-            ),
+            ("step_stretch_ratio", "How much overload lengthens steps.", vitals.step_stretch),
             ("config_last_reload_successful", "0 after a refused reload.", vitals.config_ok),
         ):
             yield GaugeMetricFamily(f"sqmon_{name}", help_text, float(value))

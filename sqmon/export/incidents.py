@@ -63,6 +63,7 @@ class IncidentDetector:
 
     def __init__(self, settings: MonitorSettings) -> None:
         self.settings = settings
+        self.last_scores: Mapping[str, float] = {}
         self._windows_per_clip = math.ceil(settings.window / settings.step)
         self._baseline = Baseline()
         self._latest: dict[str, float] = {}
@@ -90,6 +91,7 @@ class IncidentDetector:
 
     def _take_window(self, window: WindowScored, now: float) -> None:
         self._windows += 1
+        self.last_scores = window.scores
         if window.fault:
             self._take_fault(window.fault, now)
             return

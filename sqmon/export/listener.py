@@ -85,6 +85,7 @@ class Listener:
             await loop.connect_accepted_socket(lambda: protocol, connection, ssl=self._tls())
         except OSError as error:
             logger.debug("an HTTP client failed to connect: %s", error)
+            error.__traceback__ = None  # a cycle through it would keep 256 KiB of TLS buffer
 
     async def _expire(self) -> None:
         while True:

@@ -10,6 +10,7 @@ from sqmon.measures.table import SCORES, Measure, grade
 from sqmon.stream.status import FAULTS, MEANINGS, State, Status
 
 HEADLINE_KEYS = ("pesq", "covl", "dnsmos_ovrl", "stoi", "estoi")
+LOW_STOI = 0.7
 NOTABLE_LOSS = 0.005
 
 
@@ -80,7 +81,9 @@ def _score_troubles(measure: Measure, score: float | None, usual: float | None) 
         return
     if usual is not None and usual - score >= LEAST_DROPS.get(measure.key, float("inf")):
         yield f"{measure.title} has fallen from its usual {usual:.2f}"
-    elif grade_of(measure, score) in ("poor", "bad"):
+    elif grade_of(measure, score) in ("poor", "bad") or (
+        measure.key == "stoi" and score < LOW_STOI
+    ):
         yield f"{measure.title} is low"
 
 

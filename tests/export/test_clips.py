@@ -16,7 +16,7 @@ from sqmon.export.clip_format import read_clip
 from sqmon.export.clip_store import ClipStore
 from sqmon.export.clips import QUEUE_LENGTH, ClipRecorder
 from sqmon.stream.settings import MonitorSettings
-from sqmon.stream.status import State
+from sqmon.stream.status import State, Status
 from tests.export.samples import AUDIO, GOOD, HOSTILE_NAMES, POOR, WORST, window
 from tests.support import wait_for
 
@@ -102,6 +102,13 @@ def test_clips_of_hostile_names_are_private_and_inside_the_folder(tmp_path, fold
     assert {read_clip(path).stream for path in folder.iterdir()} == set(HOSTILE_NAMES)
     assert {path.parent.parent for path in tmp_path.rglob("*") if path.is_file()} == {folder}
     assert not any(path.stat().st_mode & 0o077 for path in (folder, *folder.rglob("*")))
+
+
+def test_clip_of_a_stream_that_then_stalls_keeps_its_last_scores(folder):
+    recorder = ClipRecorder(Clips(directory=folder))
+    feed(recorder, "a", window(WORST, State.MUTED), (Status(State.STALLED), []))
+    recorder.close()
+    assert [stored.clip.scores for stored in recorder.clips] == [WORST]
 
 
 def test_incident_waits_for_audio_to_save(folder):

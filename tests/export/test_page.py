@@ -73,6 +73,7 @@ def test_streams_come_worst_first_with_state_grade_and_cause(site, page):
     site.score("b-ended", POOR, State.ENDED)
     site.score("c-fair", GOOD | {"pesq": 3.2})
     site.score("d-clipped", GOOD | {"pesq": 3.0}, impairments={Impairment.CLIPPING: True})
+    site.score("g-garbled", {"stoi": 0.6})
     site.score("e-muted", WORST, State.MUTED)
     for scores in (GOOD, GOOD, GOOD, POOR):
         site.score("f-fallen", scores)
@@ -85,15 +86,16 @@ def test_streams_come_worst_first_with_state_grade_and_cause(site, page):
                 "e-muted.*Muted.*output is dead.*1.00 PESQ bad",
                 "f-fallen.*fallen from its usual 4.40.*2.30 PESQ poor",
                 "d-clipped.*Degraded.*The output is clipped",
+                "g-garbled.*STOI is low",
                 "c-fair.*Scoring.*3.20 PESQ fair",
                 "a-fine.*4.40 PESQ good",
                 "b-ended.*Ended",
             )
         ]
     )
-    expect(page.locator(".spark .line")).to_have_count(6)
-    page.get_by_role("button", name="Degraded 2").click()
-    expect(names(page)).to_have_text(["f-fallen", "d-clipped"])
+    expect(page.locator(".spark .line")).to_have_count(7)
+    page.get_by_role("button", name="Degraded 3").click()
+    expect(names(page)).to_have_text(["f-fallen", "d-clipped", "g-garbled"])
 
 
 def test_any_of_500_streams_can_be_reached(site, page):

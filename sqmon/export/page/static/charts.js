@@ -36,7 +36,8 @@ function curve(values, x, y, floor) {
 export function sparkline(score) {
   const [width, height] = [120, 34];
   const { low, high } = score.history.length ? axis(score) : {};
-  const x = scale(0, score.history.length - 1, 1, width - 3);
+  const last = score.history.length - 1;
+  const x = scale(Math.min(0, last - 1), last, 1, width - 3);
   return svg(
     "svg",
     { class: "spark", viewBox: `0 0 ${width} ${height}`, "aria-hidden": "true" },
