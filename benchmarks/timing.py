@@ -87,3 +87,31 @@ def print_comparisons(title: str, comparisons: Sequence[Comparison]) -> bool:
     ]
     print_table(title, header, rows)
     return all(row.holds for row in comparisons)
+
+
+@dataclass(frozen=True)
+class Target:
+    """A figure with no peer, and the bounds that it must keep."""
+
+    what: str
+    value: float
+    unit: str = ""
+    most: float = math.inf
+    least: float = -math.inf
+
+    @property
+    def holds(self) -> bool:
+        return self.least <= self.value <= self.most
+
+
+def print_targets(title: str, targets: Sequence[Target]) -> bool:
+    """Print a table of figures, and return whether each keeps its bounds."""
+    rows = []
+    for target in targets:
+        bounds = (("at least", target.least), ("at most", target.most))
+        bound = ", ".join(f"{word} {value:g}" for word, value in bounds if math.isfinite(value))
+        value = f"{target.value:.0f}" if abs(target.value) >= 100 else f"{target.value:.3g}"
+        verdict = ("ok" if target.holds else "MISSED") if bound else ""
+        rows.append((target.what, f"{value} {target.unit}".strip(), bound, verdict))
+    print_table(title, ("Figure", "Measured", "Target", "Verdict"), rows)
+    return all(target.holds for target in targets)

@@ -11,7 +11,7 @@ from sqmon.stream.windows import LEAST_SPEECH, Windows
 from sqmon.wire import Role
 
 HOLD_THROUGH_PAUSE = cells_in(30)
-SILENT_START = cells_in(1)
+SILENT_START = cells_in(2)
 GAIN_LIMITS = (0.01, 100.0)
 
 
@@ -24,13 +24,13 @@ class Call:
         self.fault: State | None = None
         self.speech_cells = self.dropout_cells = 0
         self._settings = settings
-        self._pause = 0
+        self._cells = self._pause = 0
         self._scored = False
 
     @property
     def state(self) -> State:
-        has_spoken = self.speech_cells >= LEAST_SPEECH
-        if self._pause >= (HOLD_THROUGH_PAUSE if has_spoken else SILENT_START):
+        silent_start = self.speech_cells < LEAST_SPEECH and self._cells >= SILENT_START
+        if silent_start or self._pause >= HOLD_THROUGH_PAUSE:
             return State.NO_SPEECH
         return self.fault or (State.SCORING if self._scored else State.WARMING_UP)
 
@@ -39,6 +39,7 @@ class Call:
         self._scored = False
 
     def add(self, stretch: Stretch, step_stretch: float) -> Iterator[Event]:
+        self._cells += stretch.cells.shape[1]
         self.speech_cells += stretch.speech
         self._pause = 0 if stretch.speech else self._pause + stretch.cells.shape[1]
         if stretch.fault is not self.fault:

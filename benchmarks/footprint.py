@@ -1,0 +1,97 @@
+"""Memory, the cost of a scrape and of a tap, and start-up times."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+import sqmon
+from benchmarks import material
+from benchmarks.load import Load
+from benchmarks.running import Running
+from benchmarks.timing import Target, print_targets
+
+FILL_SECONDS = 14  # of audio, by which every buffer has been used
+STREAM_SECONDS_PER_SECOND = 150  # a pace that two cores keep with every window scored
+
+
+def memory_and_scrape(streams: int) -> list[Target]:
+    speed = min(STREAM_SECONDS_PER_SECOND / streams, 4)
+    with Running() as daemon:
+        at_rest = daemon.megabytes()
+        with Load(daemon.endpoint, streams, speed=speed):
+            time.sleep((FILL_SECONDS + 1) / speed)
+            each = (daemon.megabytes() - at_rest) / streams
+        targets = [Target(f"Memory per stream, {streams} streams", each, "MB", 3)]
+        if streams == 10:
+            targets.insert(0, Target("Memory at rest", at_rest, "MB", 350))
+        if streams == 500:
+            time.sleep(1)  # the streams keep their scores until they stall, 5 s from their end
+            before = daemon.cpu_seconds()
+            scrapes = [daemon.scrape() for _ in range(8)]
+            cost = (daemon.cpu_seconds() - before) / len(scrapes)
+            if len(scrapes[-1].values("pesq_mos")) != streams:
+                raise SystemExit("the scrape did not hold every stream's scores")
+            targets.append(Target("A scrape of 500 streams, CPU", cost * 1000, "ms", 150))
+    return targets
+
+
+def tap_send() -> Target:
+    pair = np.stack(material.pair(8)).astype(np.float32).reshape(2, -1, 320)
+    with Running() as daemon, sqmon.Tap("tap", sample_rate=16000, endpoint=daemon.endpoint) as tap:
+        time.sleep(1)
+        seconds = []
+        for reference, processed in zip(*pair, strict=True):
+            began = time.perf_counter()
+            tap.send(reference=reference, processed=processed)
+            seconds.append(time.perf_counter() - began)
+            time.sleep(0.002)
+        time.sleep(1)
+        if daemon.scrape().total("received_audio_seconds_total") < 15.9:
+            raise SystemExit("the tap's audio did not arrive")
+    return Target("Tap.send of a 20 ms pair, median", float(np.median(seconds)) * 1e6, "µs", 30)
+
+
+def _command_seconds(*arguments: object) -> float:
+    began = time.monotonic()
+    command = [sys.executable, "-m", "sqmon", *map(str, arguments)]
+    subprocess.run(command, check=True, capture_output=True)
+    return time.monotonic() - began
+
+
+def _seconds_to_ready(**options: object) -> float:
+    began = time.monotonic()
+    with Running(**options):
+        return time.monotonic() - began
+
+
+def start_up(folder: Path) -> list[Target]:
+    files = folder / "reference.wav", folder / "processed.wav"
+    for file, samples in zip(files, material.pair(8), strict=True):
+        soundfile.write(file, samples, 16000)
+    cold = os.environ | {"NUMBA_CACHE_DIR": str(folder)}
+    return [
+        Target("sqmon --help", min(_command_seconds("--help") for _ in range(3)), "s", 0.3),
+        Target(
+            "sqmon score, 8 s", min(_command_seconds("score", *files) for _ in range(4)), "s", 1.5
+        ),
+        Target("Daemon ready", min(_seconds_to_ready() for _ in range(3)), "s", 2),
+        Target("Daemon ready, first compilation", _seconds_to_ready(env=cold), "s", 45),
+    ]
+
+
+def main() -> int:
+    with tempfile.TemporaryDirectory() as folder:
+        targets = [*start_up(Path(folder)), tap_send()]
+    for streams in (10, 100, 500, 1000):
+        targets += memory_and_scrape(streams)
+    return 0 if print_targets("Start-up, memory and other costs", targets) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

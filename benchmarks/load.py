@@ -1,0 +1,111 @@
+"""Many live streams in 20 ms messages, at little cost to the cores that are being measured.
+
+A ZeroMQ sender would take a tenth of the CPU that the daemon does, so this speaks ZeroMQ's TCP
+framing (ZMTP 3.0, RFC 23) itself and builds all streams' messages in one array.
+"""
+
+import socket
+import threading
+import time
+from urllib.parse import urlsplit
+
+import numpy as np
+
+from benchmarks import material
+from sqmon.wire import VERSION, Role, topic
+
+BLOCKS_PER_SECOND = 50
+LOOP_SECONDS = 24
+_GREETING = b"\xff" + bytes(8) + b"\x7f\x03\x00" + b"NULL".ljust(52, b"\0")
+_READY = b"\x04\x19\x05READY\x0bSocket-Type\0\0\0\x03PUB"
+_LONG_FRAME = 2
+
+
+def name(index: int) -> str:
+    return f"load-{index:05}"
+
+
+def connect(endpoint: str) -> socket.socket:
+    address = urlsplit(endpoint)
+    link = socket.create_connection((address.hostname, address.port))
+    link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    link.sendall(_GREETING)
+    link.recv(len(_GREETING), socket.MSG_WAITALL)
+    link.sendall(_READY)
+    link.recv(len(_READY) + 3, socket.MSG_WAITALL)  # the daemon's READY, then its subscription
+    return link
+
+
+def frame(message: bytes) -> bytes:
+    return bytes([_LONG_FRAME]) + len(message).to_bytes(8) + message
+
+
+class Load:
+    """Sends while it is entered. `streams` may be raised, up to `most`, and `muted` added to.
+
+    Each stream starts at its own place in the speech, as independent talkers would.
+    """
+
+    def __init__(
+        self,
+        endpoint: str,
+        streams: int,
+        *,
+        most: int = 0,
+        speed: float = 1.0,
+        rate: int = 16000,
+        condition: str = "opus",
+    ) -> None:
+        self.streams = streams
+        self.muted: list[int] = []
+        self.began = np.zeros(max(most, streams))  # each stream's start, in Unix time
+        self.seconds = 0.0  # of audio, over all streams
+        self._speed, self._size = speed, rate // BLOCKS_PER_SECOND
+        pcm = np.stack(material.pair(LOOP_SECONDS, rate, condition)) * 32768
+        self._blocks = pcm.astype("<i2").reshape(2, -1, self._size).transpose(1, 0, 2).copy()
+        self._messages = self._template(len(self.began), rate)
+        self._link = connect(endpoint)
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._send, daemon=True)
+
+    def __enter__(self) -> "Load":
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stopping.set()
+        self._thread.join()
+        self._link.close()
+
+    def _template(self, count: int, rate: int) -> np.ndarray:
+        layout = np.dtype(
+            [
+                *(("flags", "u1"), ("size", ">u8"), ("topic", f"S{len(topic(name(0)))}")),
+                *(("version", "u1"), ("role", "u1"), ("format_and_end", "<u2"), ("rate", "<u4")),
+                *(("run", "<u8"), ("position", "<u8"), ("time", "<u8"), ("pcm", "<i2", self._size)),
+            ]
+        )
+        messages = np.zeros((count, 2), layout)
+        messages["flags"], messages["size"] = _LONG_FRAME, layout.itemsize - 9
+        messages["topic"] = [[topic(name(index))] for index in range(count)]
+        messages["version"], messages["rate"] = VERSION, rate
+        messages["role"] = Role.REFERENCE, Role.PROCESSED
+        return messages
+
+    def _send(self) -> None:
+        places = np.random.default_rng(0).integers(len(self._blocks), size=len(self.began))
+        due, active = time.time(), 0
+        while True:
+            # Streams join over a second, as calls do not all begin in the same instant.
+            joined = min(active + -(-len(self.began) // BLOCKS_PER_SECOND), self.streams)
+            self.began[active:joined], active = due, joined
+            due += 1 / (BLOCKS_PER_SECOND * self._speed)
+            if self._stopping.wait(max(due - time.time(), 0)):
+                return
+            messages = self._messages[:active]
+            messages["pcm"] = self._blocks.take(places[:active], axis=0, mode="wrap")
+            messages["pcm"][self.muted, Role.PROCESSED] = 0
+            self._link.sendall(messages.view(np.uint8))
+            messages["position"] += self._size
+            places[:active] += 1
+            self.seconds += active / BLOCKS_PER_SECOND

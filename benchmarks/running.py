@@ -1,0 +1,60 @@
+"""A real daemon to measure: its CPU time, its memory and its metrics."""
+
+import os
+import re
+import time
+
+import psutil
+
+from tests.daemon_process import DaemonProcess
+
+CORES = sorted(os.sched_getaffinity(0))
+
+
+class Running(DaemonProcess):
+    """With `cores`, the daemon is confined to so many, and this process to the rest if any."""
+
+    def __init__(self, *arguments: object, cores: int | None = None, **options: object) -> None:
+        super().__init__(*arguments, **options)
+        self._cores = CORES[:cores]
+
+    def __enter__(self) -> "Running":
+        os.sched_setaffinity(0, self._cores)  # the daemon inherits this
+        super().__enter__()
+        os.sched_setaffinity(0, CORES[len(self._cores) :] or CORES)
+        self._process = psutil.Process(self.process.pid)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.sched_setaffinity(0, CORES)
+        super().__exit__()
+
+    def cpu_seconds(self) -> float:
+        return sum(self._process.cpu_times()[:2])
+
+    def megabytes(self) -> float:
+        return self._process.memory_info().rss / 1e6
+
+    def scrape(self) -> "Scrape":
+        began = time.monotonic()
+        return Scrape(self.get("/metrics"), time.monotonic() - began)
+
+
+class Scrape:
+    """Reads single series by pattern: parsing all of them would load the machine."""
+
+    def __init__(self, text: str, seconds: float) -> None:
+        self.text, self.seconds = text, seconds
+
+    def values(self, name: str, label: str = "") -> list[float]:
+        pattern = rf"\nsqmon_{name}(?:{{[^\n]*{label}[^\n]*}})? (\S+)"
+        return [float(value) for value in re.findall(pattern, self.text)]
+
+    def total(self, name: str, label: str = "") -> float:
+        return sum(self.values(name, label))
+
+    @property
+    def shortfall(self) -> float:
+        """Windows skipped and messages dropped for want of CPU."""
+        counters = "windows_skipped_total", "messages_rejected_total"
+        return sum(self.total(name, "overload") for name in counters)
