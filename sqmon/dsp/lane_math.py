@@ -1,6 +1,6 @@
 """Logarithms and powers of lanes, good to about the last digit of float32."""
 
-from sqmon.dsp.arrays import FloatArray
+from sqmon.dsp.arrays import Float32Array
 from sqmon.dsp.lane_fft import inlined_kernel
 from sqmon.dsp.lanes import LANES, Lanes, bits_to_float, float_to_bits, floor, lane
 
@@ -32,7 +32,7 @@ def exp2(value: Lanes) -> Lanes:
 
 
 @inlined_kernel
-def store_within(values: FloatArray, first: int, result: Lanes) -> None:
+def store_within(values: Float32Array, first: int, result: Lanes) -> None:
     """Write the lanes to `values` from `first` on, leaving out those past its end."""
     for index in range(min(LANES, values.size - first)):
         values[first + index] = lane(result, index)

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 import soundfile
 
-from sqmon.measures.pesq import mos_lqo, pesq
+from sqmon.errors import NoSpeechError
+from sqmon.measures.pesq import mos_lqo, pesq, raw_score
 from tests.pesq.material import MODES, coded_pair, damaged_pair, step_delay
 from tests.support import package, shared
 
@@ -88,3 +89,24 @@ def test_identical_signals_get_the_top_of_the_scale(rate, mode):
 def test_the_default_mode_follows_the_rate(rate, mode):
     pair = coded_pair(3, rate)
     assert pesq(*pair, rate) == mos_lqo(pesq(*pair, rate, mode, raw=True), mode)
+
+
+@pytest.mark.parametrize(("rate", "mode"), MODES)
+def test_skipping_the_search_for_delay_changes_little_on_aligned_pairs(rate, mode):
+    random, errors = np.random.default_rng(0), []
+    for begin in range(16):
+        clean, coded = coded_pair(8, rate, begin)
+        noisy = coded + random.normal(0, 0.003, len(coded))
+        lossy = coded * np.repeat(random.random(400) > 0.05, rate // 50)
+        for output in (coded, noisy, lossy):
+            scores = [raw_score(clean, output, rate, mode, aligned) for aligned in (False, True)]
+            errors.append(abs(scores[0] - scores[1]))
+    assert np.median(errors) < 0.003
+    assert np.quantile(errors, 0.9) < 0.02
+
+
+def test_an_aligned_pair_keeps_the_rules_for_silence():
+    clean, output = coded_pair(4)
+    assert mos_lqo(raw_score(clean, 0 * output, 16000, "wb", aligned=True), "wb") == 1.0
+    with pytest.raises(NoSpeechError):
+        raw_score(0 * clean, output, 16000, "wb", aligned=True)

@@ -74,7 +74,8 @@ def listening_for(rate: int, mode: PesqMode) -> Listening:
 def _gains(curve: Sequence[tuple[int, int]], hertz: np.ndarray) -> FloatArray:
     """Read a curve as amplitude gains, relative to that at 1 kHz."""
     points, decibels = np.transpose(curve)
-    return 10 ** ((np.interp(hertz, points, decibels) - np.interp(1000, points, decibels)) / 20)
+    relative = np.interp(hertz, points, decibels) - np.interp(1000, points, decibels)
+    return np.asarray(10 ** (relative / 20))
 
 
 @inner_kernel

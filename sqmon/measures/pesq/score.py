@@ -11,14 +11,11 @@ from sqmon.dsp.resample import resample
 from sqmon.errors import NoSpeechError, ScoringError, TooShortError
 from sqmon.measures.checks import Signal, check_pair
 from sqmon.measures.pesq import tables
-from sqmon.measures.pesq.activity import alignment_filter, find_activity
 from sqmon.measures.pesq.alignment import align
-from sqmon.measures.pesq.axis import CLEAN, DEGRADED, Axis
+from sqmon.measures.pesq.axis import CLEAN, DEGRADED, SEGMENT, Axis
 from sqmon.measures.pesq.disturbance import LOWEST_SCORE, score_aligned
-from sqmon.measures.pesq.fine_delay import fine_frames_for
 from sqmon.measures.pesq.hearing import ear_for
 from sqmon.measures.pesq.listening import Listening, level_and_filter, listening_for
-from sqmon.measures.pesq.utterances import Evidence
 from sqmon.measures.table import PesqMode, default_pesq_mode
 
 _RATES = (8000, 16000)
@@ -62,25 +59,29 @@ def mos_lqo(raw: float, mode: PesqMode) -> float:
     return 0.999 + 4 / (1 + math.exp(offset - slope * raw))
 
 
-def raw_score(reference: Signal, processed: Signal, rate: int, mode: PesqMode) -> float:
-    """Return the raw score of finite mono signals at 8 or 16 kHz."""
+def raw_score(
+    reference: Signal, processed: Signal, rate: int, mode: PesqMode, aligned: bool = False
+) -> float:
+    """Return the raw score of finite mono signals at 8 or 16 kHz.
+
+    With `aligned`, the caller vouches that the reference has speech and that the delay is 0
+    throughout, so neither is sought.
+    """
     _require_mode(mode, rate)
     _require_length(reference, processed, rate)
     axis, listening = Axis.of(len(reference), len(processed), rate), listening_for(rate, mode)
     # One allocation, since the allocator keeps a block of this size for the next call.
-    copies = 2 if axis.size <= _MOST_SAMPLES_COPIED else 1
+    copies = 1 if aligned or axis.size > _MOST_SAMPLES_COPIED else 2
     memory = np.empty((copies, 2, axis.size), np.float32)
-    heard, searched = memory[0], memory[-1]
+    heard = memory[0]
 
     audible = _listen(listening, axis, reference, processed, heard)
-    activity, envelopes = find_activity(alignment_filter(rate), axis, heard, searched)
-    signals = searched[CLEAN, : axis.spans[CLEAN]], searched[DEGRADED, : axis.spans[DEGRADED]]
-    segments = align(Evidence(axis, fine_frames_for(rate), signals, activity, envelopes))
+    segments = np.zeros(1, SEGMENT) if aligned else align(rate, axis, heard, memory[-1])
     if not audible[CLEAN] or len(segments) == 0:
         raise _no_speech()
     if not audible[DEGRADED]:
         return LOWEST_SCORE
-    if copies == 1:
+    if copies == 1 and not aligned:
         _listen(listening, axis, reference, processed, heard)
     score = score_aligned(ear_for(rate), listening.plan, axis, heard, segments)
     if math.isnan(score):
