@@ -139,7 +139,8 @@ def _add_timeline(
         if isinstance(event, WindowScored)
     ]
     if not timeline:
-        row.notes.append("the timeline is empty, since no window of speech was complete")
+        wanted = "a full window of speech" if len(signals) > 1 else "a reference or an input"
+        row.notes.append(f"the timeline is empty, since the daemon needs {wanted}")
     if options.timeline:
         row.timeline = timeline
     if options.plot:
