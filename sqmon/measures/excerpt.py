@@ -133,7 +133,7 @@ class Excerpt:
     def _raw_pesq(self, mode: PesqMode) -> float:
         from sqmon.measures.pesq import raw_score
 
-        return raw_score(*self._pair, mode)
+        return raw_score(*self._pair, mode, self._aligned)
 
     def _pesq(self) -> float:
         from sqmon.measures.pesq import mos_lqo

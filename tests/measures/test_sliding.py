@@ -120,6 +120,14 @@ def test_pesq_is_computed_once_for_itself_and_the_composites(monkeypatch):
     assert (len(result.scores), len(calls)) == (4, 1)
 
 
+@pytest.mark.parametrize("aligned", [False, True])
+def test_pesq_is_told_whether_the_output_and_the_input_are_aligned(monkeypatch, aligned):
+    calls = spy(monkeypatch, pesq, "raw_score")
+    keys = ["pesq", "covl", "pesq_improvement"]
+    assert not SlidingScorer(RATE).score(keys, 0, *enhanced(4), aligned=aligned).failures
+    assert [call[-1] for call in calls] == [aligned, aligned]
+
+
 def test_the_composites_keep_their_own_pesq_mode():
     pair = noisy_pair(4)
     scores = SlidingScorer(RATE, "nb").score(["pesq", "covl"], 0, *pair).scores
