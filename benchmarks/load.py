@@ -41,7 +41,7 @@ def frame(message: bytes) -> bytes:
 
 
 class Load:
-    """Sends while it is entered. `streams` may be raised, up to `most`, and `muted` added to.
+    """Sends while it is entered. `streams` may be changed, up to `most`, and `muted` added to.
 
     Each stream starts at its own place in the speech, as independent talkers would.
     """

@@ -83,8 +83,11 @@ class Block(NamedTuple):
 
     def samples(self) -> NDArray[np.float32]:
         """Return the samples with full scale at 1.0."""
-        values = np.frombuffer(self.pcm, PCM_TYPES[self.format])
-        return values * np.float32(1 / 32768) if self.format == S16 else values
+        if self.format == F32:
+            return np.frombuffer(self.pcm, "<f4")
+        samples = np.frombuffer(self.pcm, "<i2").astype(np.float32)
+        samples *= 1 / 32768
+        return samples
 
 
 def bucket(stream: str) -> int:

@@ -56,7 +56,7 @@ class Daemon:
         with ExitStack() as stack:
             self._catch_signals(stack)
             self._fleet.clips = ClipRecorder(self._config.clips) if self._config.clips else None
-            stack.callback(lambda: self._fleet.clips and self._fleet.clips.close())
+            stack.callback(self._close_clips)
             self._http = HttpServer(self._config, self.board, self._fleet.clips)
             self._http.start()
             stack.callback(self._http.stop)
@@ -86,6 +86,10 @@ class Daemon:
             else:
                 self._take_signal(min(left, 1.0))
         return self._stopping
+
+    def _close_clips(self) -> None:
+        if self._fleet.clips:
+            self._fleet.clips.close()
 
     def _catch_signals(self, stack: ExitStack) -> None:
         if threading.current_thread() is threading.main_thread():

@@ -75,7 +75,7 @@ def measure_cells(
 
 
 @kernel(fastmath=REORDER)
-def _moments(cell: Float32Array, flat_from: float) -> tuple[float, float, float]:
+def _moments(cell: Float32Array, flat_from: np.float32) -> tuple[float, float, float]:
     total = squares = 0.0
     flat = 0
     for n in range(len(cell)):

@@ -18,7 +18,7 @@ _PHAT_BAND_HZ = (150, 3600)
 
 
 class Peak(NamedTuple):
-    index: int
+    lag: int
     polarity: int
     clarity: float  # its height over that of the best rival
 

@@ -44,7 +44,7 @@ class Envelopes(NamedTuple):
         if 0 < index < len(self.correlation) - 1:
             before, peak, after = self.correlation[index - 1 : index + 2].tolist()
             if before <= peak >= after and (curve := before - 2 * peak + after) < 0:
-                return self.first + index + (before - after) / (2 * curve)
+                return float(self.first + index + (before - after) / (2 * curve))
         return self.first + index
 
 
@@ -86,7 +86,7 @@ class LagMeter:
         ours, theirs = self._lead.samples.read(start, stop), self._other.samples
         lags = min(highest - lowest + 1, end - start - lowest)
         peak = delay.find_waveform(ours, theirs.read(start + lowest, end), self.rate, lags)
-        return Match(peak.clarity, lowest + peak.index, (start + stop) / 2, peak.polarity)
+        return Match(peak.clarity, lowest + peak.lag, (start + stop) / 2, peak.polarity)
 
     def search_envelope(
         self, spans: Sequence[Span], lowest: int, highest: int, visible: int

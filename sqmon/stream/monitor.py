@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from sqmon.dsp.cells import CELLS_PER_SECOND
 from sqmon.stream.aligner import Aligned, Aligner, Began
@@ -70,33 +71,35 @@ class Monitor:
     def status(self) -> Status:
         """Return the state, scores and diagnosis as of the last call."""
         call = self._call
-        speech = self._earlier_speech + (call.speech_cells if call else 0)
-        dropouts = self._earlier_dropouts + (call.dropout_cells if call else 0)
         transport = {role: intake.transport() for role, intake in self._aligner.intakes.items()}
-        totals = (
-            transport,
-            speech / CELLS_PER_SECOND,
-            dropouts / CELLS_PER_SECOND,
-            self._delay_steps,
-        )
         if self.state is State.ENDED and self._now - self._ended_at < ENDED_SECONDS:
             return replace(self._final, state=self.state, transport=transport)
-        if call is None or self.state in (State.STALLED, State.ENDED):
-            unknown = None, None, None, None, None, None, None
-            return Status(self.state, {}, self._scored_at, *unknown, {}, {}, *totals)
-        windows, diagnosis = call.windows, call.diagnosis
-        return Status(
+        speech = self._earlier_speech + (call.speech_cells if call else 0)
+        dropouts = self._earlier_dropouts + (call.dropout_cells if call else 0)
+        with_totals = partial(
+            Status,
             self.state,
-            windows.scores,
-            self._scored_at,
-            windows.rate,
-            windows.pesq_mode,
-            *(Delay() if call.fault is State.NO_OUTPUT else self._aligner.delay()),
-            diagnosis.gain_db,
-            diagnosis.noise_reduction_db,
-            diagnosis.signals,
-            diagnosis.impairments,
-            *totals,
+            scored_at=self._scored_at,
+            transport=transport,
+            speech_seconds=speech / CELLS_PER_SECOND,
+            dropout_seconds=dropouts / CELLS_PER_SECOND,
+            delay_steps=self._delay_steps,
+        )
+        if call is None or self.state in (State.STALLED, State.ENDED):
+            return with_totals()
+        windows, diagnosis = call.windows, call.diagnosis
+        delay = Delay() if call.fault is State.NO_OUTPUT else self._aligner.delay()
+        return with_totals(
+            scores=windows.scores,
+            analysis_rate=windows.rate,
+            pesq_mode=windows.pesq_mode,
+            delay_seconds=delay.seconds,
+            clock_drift_ppm=delay.drift_ppm,
+            polarity=delay.polarity,
+            gain_db=diagnosis.gain_db,
+            noise_reduction_db=diagnosis.noise_reduction_db,
+            signals=diagnosis.signals,
+            impairments=diagnosis.impairments,
         )
 
     def window_audio(self) -> WindowAudio | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from sqmon.dsp.arrays import Float32Array, FloatArray
+from sqmon.dsp.arrays import Float32Array
 from sqmon.measures.table import PesqMode
 from sqmon.wire import Role
 
@@ -113,7 +113,7 @@ class WindowScored:
 
     end_seconds: float  # the reference's position at the end of the window
     scores: Mapping[str, float]
-    frames: Mapping[str, FloatArray] = field(default_factory=dict)
+    frames: Mapping[str, Float32Array] = field(default_factory=dict)
     fault: State | None = None
 
 

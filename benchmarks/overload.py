@@ -1,0 +1,68 @@
+"""Three times the streams that one core can score, for five minutes, and then relief."""
+
+import sys
+import time
+
+import numpy as np
+
+from benchmarks.daemon import our_seconds
+from benchmarks.load import Load, name
+from benchmarks.running import Running
+from benchmarks.timing import Target, print_targets
+
+SECONDS = 300
+SETTLE_SECONDS = 60
+
+
+def _seconds_until_muted(daemon: Running, load: Load, index: int) -> float:
+    began = time.monotonic()
+    load.muted.append(index)
+    while not daemon.scrape().total("stream_state", f'{name(index)}.*"muted"'):
+        if time.monotonic() - began > 30:
+            break
+        time.sleep(0.25)
+    seconds = time.monotonic() - began
+    load.muted.clear()
+    return seconds
+
+
+def main() -> int:
+    capacity = round(1 / our_seconds(round(0.6 / our_seconds(40))))
+    memory, ages, scrapes, stretches, mutes, unscored = [], [], [], [], [], []
+    with Running(cores=1) as daemon, Load(daemon.endpoint, 3 * capacity) as load:
+        began = time.monotonic()
+        time.sleep(SETTLE_SECONDS)
+        while time.monotonic() - began < SECONDS:
+            scrape = daemon.scrape()
+            memory.append(daemon.megabytes())
+            ages.append(max(scrape.values("score_age_seconds")))
+            unscored.append(load.streams - len(scrape.values("pesq_mos")))
+            scrapes.append(scrape.seconds)
+            stretches.append(scrape.total("step_stretch_ratio"))
+            time.sleep(5)
+            if len(memory) % 10 == 0:
+                mutes.append(_seconds_until_muted(daemon, load, len(memory)))
+                time.sleep(10)
+        lost = scrape.total("lost_audio_seconds_total") / (2 * load.seconds)
+        load.streams, began = capacity // 2, time.monotonic()
+        while daemon.scrape().total("step_stretch_ratio") > 1 and time.monotonic() - began < 120:
+            time.sleep(1)
+        recovery = time.monotonic() - began
+    quarter = len(memory) // 4
+    growth = np.mean(memory[-quarter:]) / np.mean(memory[:quarter]) - 1
+    targets = [
+        Target("Streams sent to one core", 3 * capacity),
+        Target("Stretch of the dear measures' step, median", float(np.median(stretches)), "x"),
+        Target("Audio dropped", 100 * lost, "%"),
+        Target("Memory growth after the first minute", 100 * growth, "%", 5),
+        Target("Streams without a PESQ score, at worst", max(unscored), "", 0),
+        Target("Oldest score of any stream", max(ages), "s", 15),
+        Target("A muted stream shows, at worst", max(mutes), "s", 5),
+        Target("A scrape, at worst", max(scrapes), "s", 1),
+        Target("Every window is scored again after", recovery, "s", 60),
+    ]
+    return 0 if print_targets("Three times capacity, for five minutes", targets) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

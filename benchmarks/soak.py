@@ -1,0 +1,80 @@
+"""A simulated day through the daemon: a drifting stream that restarts, and 10,000 short calls."""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import scipy.fft
+
+from benchmarks import material
+from benchmarks.load import connect, frame
+from benchmarks.running import Running
+from benchmarks.timing import Target, print_targets
+from sqmon.wire import Block, Role, encode
+
+RATE, LOOP_SECONDS, CALL_SECONDS = 16000, 20, 5
+DAY, CALLS, RESTART_EVERY = 24 * 3600, 10_000, 2 * 3600
+DRIFT_PPM = 100
+LOOPS_AHEAD = 2  # of the daemon, so that no audio is dropped
+# Calls pass faster than they would in a day, so they are forgotten sooner too.
+CONFIG = 'groups: [{name: calls, match: "call-*", forget_after: 2s}]\nlog: {level: warning}'
+
+
+def _messages(stream: str, sides: list[np.ndarray], loop: int, run_id: int, end: bool) -> bytes:
+    """One pass through the audio, in a message a second for each role."""
+    seconds = len(sides[0]) // RATE
+    frames = []
+    for second in range(seconds):
+        for role, side in zip(Role, sides, strict=False):
+            start, stop = (len(side) * at // seconds for at in (second, second + 1))
+            last = end and second == seconds - 1
+            position = loop * len(side) + start
+            block = Block.of(role, side[start:stop], RATE, position, run_id=run_id, end=last)
+            frames.append(frame(encode(stream, block)))
+    return b"".join(frames)
+
+
+def main() -> int:
+    reference, processed = material.pair(LOOP_SECONDS)
+    longer = len(processed) + len(processed) * DRIFT_PPM // 10**6
+    drifting = scipy.fft.irfft(scipy.fft.rfft(processed), longer)
+    sides = [(side * 32767).astype(np.int16) for side in (reference, drifting)]
+    call = [side[: CALL_SECONDS * RATE] for side in sides]
+    loops, calls, memory, worst = DAY // LOOP_SECONDS, 0, [], 1.0
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "sqmon.yaml").write_text(CONFIG)
+        with Running(Path(folder, "sqmon.yaml")) as daemon, connect(daemon.endpoint) as link:
+            for loop in range(loops):
+                run_id, into_run = divmod(loop, RESTART_EVERY // LOOP_SECONDS)
+                link.sendall(_messages("day", sides, into_run, run_id, end=False))
+                while calls < (loop + 1) * CALLS // loops:
+                    link.sendall(_messages(f"call-{calls}", call, 0, calls, end=True))
+                    calls += 1
+                while loop % LOOPS_AHEAD == 0:
+                    scrape = daemon.scrape()
+                    worst = min([worst, *scrape.values("stoi", '"day"')])
+                    received = scrape.total("received_audio_seconds_total", '"day".*reference')
+                    if received >= (loop - LOOPS_AHEAD) * LOOP_SECONDS or scrape.shortfall:
+                        break
+                    time.sleep(0.05)
+                memory.append(daemon.megabytes())
+            time.sleep(4)
+            scrape = daemon.scrape()
+    hour = loops // 24
+    growth = np.mean(memory[-hour:]) / np.mean(memory[hour : 2 * hour]) - 1
+    targets = [
+        Target("Memory in the second hour", float(np.mean(memory[hour : 2 * hour])), "MB"),
+        Target("Memory growth by the last hour", 100 * growth, "%", 5),
+        Target("Windows scored", scrape.total("windows_scored_total", '"pesq"'), least=DAY * 0.95),
+        Target("Windows skipped and messages dropped", scrape.shortfall, "", 0),
+        Target("Lowest STOI seen of the long stream", worst, least=0.98),
+        Target("Its drift", scrape.total("clock_drift_ppm"), "ppm", 110, 90),
+        Target("Series left of the calls", scrape.text.count('stream="call-'), "", 0),
+    ]
+    return 0 if print_targets("24 simulated hours, with 10,000 short calls", targets) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
