@@ -55,15 +55,20 @@ def read_document(path: Path) -> Document:
 
 
 def _explain_syntax(path: Path, content: bytes, error: yaml.MarkedYAMLError) -> str:
-    line = error.problem_mark.line if error.problem_mark else 0
-    problem = error.problem
-    if error.context_mark and error.context_mark.line != line:
-        problem = f"{problem}, {error.context} from line {error.context_mark.line + 1}"
-    if b"\t" in b"".join(content.splitlines()[line : line + 1]):
+    # The parser may stumble some lines after the cause, so show where the construct began too.
+    numbers = sorted({mark.line for mark in (error.context_mark, error.problem_mark) if mark})
+    lines = [*content.decode(errors="replace").split("\n"), ""]
+    shown = {number + 1: lines[min(number, len(lines) - 1)].rstrip("\r") for number in numbers}
+    if any("\t" in line for line in shown.values()):
         advice = "Indent with spaces, not tabs."
     else:
         advice = "Check the indentation, and quote values that hold any of : * # [ {"
-    return f"{path}, line {line + 1}: this is not valid YAML ({problem}).\n{advice}"
+    return "\n".join(
+        [
+            f"{path}, line {max(shown, default=1)}: not valid YAML: {error.problem}. {advice}",
+            *(f"{number:5} | {repr(line[:100])[1:-1]}" for number, line in shown.items() if line),
+        ]
+    )
 
 
 class _Builder:

@@ -4,12 +4,14 @@ from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, model_validator
 
 from sqmon.config.document import Location
 from sqmon.config.values import Unfit
 from sqmon.errors import ConfigError
 
+# One of these left blank in a file, as by a template, must not quietly mean "off".
+_PROTECTIONS = {"curve", "tls", "bearer_token_file", "basic_auth"}
 _WANTED = {
     "bool_parsing": "true or false",
     "bool_type": "true or false",
@@ -40,12 +42,14 @@ class Section(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, data: Any) -> Any:
+    def _check_keys(cls, data: Any, info: ValidationInfo) -> Any:
         if data is None:  # a heading with everything under it commented out
             return {}
         for key in data if isinstance(data, dict) else ():
             if key not in cls.model_fields:
                 raise Mistake(f"unknown key {show(key)}. {cls._advise(key)}", key)
+            if key in _PROTECTIONS and data[key] is None and info.context:
+                raise Mistake(f"{key} is empty. Fill it in, or remove the line.", key)
         return data
 
     @classmethod
@@ -68,7 +72,9 @@ def show(value: object) -> str:
         return f'"{text}..."' if len(value) > 60 else f'"{text}"'
     if value is None or value in ("", [], {}):
         return "empty"
-    return {list: "a list", dict: "a mapping"}.get(type(value)) or str(value)
+    if isinstance(value, list | dict):
+        return "a list" if isinstance(value, list) else "a mapping"
+    return str(value)
 
 
 def explain(error: ValidationError) -> Iterator[tuple[Location, str]]:

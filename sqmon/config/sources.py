@@ -210,9 +210,9 @@ _TYPES: dict[str, type[SourceConfig]] = {
 def _by_type(data: Any, info: ValidationInfo) -> SourceConfig:
     if not isinstance(data, dict):
         raise Unfit("a mapping with a name and a type")
-    if "type" not in data:
+    if not data.get("type"):
         raise Mistake(f'this source has no "type". Choose from {", ".join(_TYPES)}.')
-    kind = str(data["type"]).strip().lower()
+    kind = data["type"].strip().lower() if isinstance(data["type"], str) else ""
     if kind not in _TYPES:
         raise Mistake(f"unknown source type {show(data['type'])}. {suggest(kind, _TYPES)}", "type")
     fields = {"name": kind, **data, "type": kind}

@@ -8,8 +8,6 @@ and TCP keepalive finds hosts that vanish.
 import time
 from abc import abstractmethod
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
 
 import zmq
 
@@ -17,7 +15,7 @@ from sqmon.config.sources import ZeromqConfig, ZeromqPcmConfig
 from sqmon.sources.base import Sink
 from sqmon.sources.curve import Gatekeeper
 from sqmon.sources.threaded import ThreadedSource
-from sqmon.transport.sockets import Context, Socket, Watcher, attach, new_socket
+from sqmon.transport.sockets import REDIAL_SECONDS, Context, Link, Socket, new_socket
 
 BATCH_MESSAGES = 2000
 BATCH_BYTES = 16 << 20
@@ -25,20 +23,6 @@ _QUEUE_MESSAGES = 1000  # for each sender; beyond that, TCP holds it back
 # libzmq drops the connection of a larger frame unread, so that it cannot be counted.
 _COUNTED_SIZES = 16  # times the limit
 _GATHER_SECONDS = 0.005
-_REDIAL_SECONDS = 2.0
-_EVENTS = zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
-_EVENTS |= zmq.EVENT_DISCONNECTED
-
-
-@dataclass(slots=True)
-class _Link:
-    """One socket: bound to all of the source's endpoints, or connected to `peer`."""
-
-    socket: Socket
-    watcher: Watcher
-    peer: str | None = None
-    connected: bool = False
-    lost_at: float | None = None
 
 
 class Subscriber(ThreadedSource):
@@ -56,7 +40,7 @@ class Subscriber(ThreadedSource):
         self._message_size = message_size
         self._sink = sink
         self._gatekeeper = gatekeeper
-        self._links: list[_Link] = []
+        self._links: list[Link] = []
 
     @abstractmethod
     def _receive(self, socket: Socket) -> bool:
@@ -68,7 +52,7 @@ class Subscriber(ThreadedSource):
     def _update_state(self) -> None:
         absent = [link.peer for link in self._links if link.peer and not link.connected]
         if absent:
-            settled = time.monotonic() - self._started > _REDIAL_SECONDS
+            settled = time.monotonic() - self._started > REDIAL_SECONDS
             self._report_down(f"no connection to {', '.join(absent)}" if settled else None)
         else:
             self._report_up()
@@ -99,20 +83,20 @@ class Subscriber(ThreadedSource):
             self._gatekeeper.guard(socket)
         for prefix in self._prefixes:
             socket.subscribe(prefix)
-        self._links.append(_Link(socket, Watcher(socket, _EVENTS), peer))
+        self._links.append(link := Link(socket))
         for endpoint in [peer] if peer else self._bind:
-            attach(socket, endpoint, bind=not peer)
+            link.attach(endpoint, bind=not peer)
 
     def _close(self) -> None:
         for link in self._links:
-            link.watcher.close()
+            link.close()
         self._context.destroy(linger=0)
 
     def _run(self) -> None:
         poller = zmq.Poller()
         for link in self._links:
             poller.register(link.socket, zmq.POLLIN)
-            poller.register(link.watcher.socket, zmq.POLLIN)
+            poller.register(link.news, zmq.POLLIN)
         if self._requests:
             poller.register(self._requests, zmq.POLLIN)
         try:
@@ -131,24 +115,12 @@ class Subscriber(ThreadedSource):
         for link in self._links:
             if link.socket in ready and self._receive(link.socket):
                 busy = True
-            if link.watcher.socket in ready:
-                self._follow_events(link)
-            if link.peer and link.lost_at and time.monotonic() - link.lost_at > _REDIAL_SECONDS:
-                # After a protocol error or a refused key, libzmq does not reconnect by itself.
-                with suppress(zmq.ZMQError):  # it may have forgotten the endpoint, too
-                    link.socket.disconnect(link.peer)
-                link.socket.connect(link.peer)
-                link.lost_at = None
+            for event in link.read_news() if link.news in ready else ():
+                if event == zmq.EVENT_DISCONNECTED:
+                    self._peer_lost()
+                elif event == zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL:
+                    detail = f"a peer of source {self.name} does not match it in CURVE or its keys"
+                    self._sink.reject("handshake", detail)
+            link.redial_if_due()
         self._update_state()
         return busy
-
-    def _follow_events(self, link: _Link) -> None:
-        for event in link.watcher.events():
-            if event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
-                link.connected, link.lost_at = True, None
-            elif event == zmq.EVENT_DISCONNECTED:
-                link.connected, link.lost_at = False, time.monotonic()
-                self._peer_lost()
-            else:
-                detail = f"a peer of source {self.name} does not match it in CURVE or its keys"
-                self._sink.reject("handshake", detail)

@@ -1,5 +1,7 @@
 """The source for senders of the wire format."""
 
+import time
+
 import zmq
 
 from sqmon.config import Config, Shard
@@ -11,6 +13,10 @@ from sqmon.transport.sockets import Socket
 from sqmon.wire import BUCKETS, Block, WireError, decode
 
 _NOBLOCK = int(zmq.NOBLOCK)  # pyzmq is slower with its own enum
+# Copying large messages is slower than receiving them, so a flood of them would fill libzmq's
+# queue, which is bounded only in messages. No monitor could score audio at this rate.
+_LARGE_BYTES = 64 << 10
+_LARGE_BYTES_PER_SECOND = 128 << 20
 
 
 def subscriptions(shard: Shard) -> list[bytes]:
@@ -25,19 +31,18 @@ class ZeromqSource(Subscriber):
         gatekeeper = Gatekeeper(source.curve, sink) if source.curve else None
         prefixes = subscriptions(config.shard)
         super().__init__(source, prefixes, config.limits.message_size, sink, gatekeeper)
+        self._allowance, self._allowed_at = float(_LARGE_BYTES_PER_SECOND), time.monotonic()
 
     def _receive(self, socket: Socket) -> bool:
         blocks: list[tuple[str, Block]] = []
-        receive, limit, room = socket.recv, self._message_size, BATCH_BYTES
+        receive, small, room = socket.recv, min(self._message_size, _LARGE_BYTES), BATCH_BYTES
         try:
             for _ in range(BATCH_MESSAGES):
                 # A Frame knows if more parts follow, which is dearer to ask of the socket.
                 frame = receive(_NOBLOCK, False)
                 if frame.more:
                     self._reject_multipart(socket)
-                elif (size := len(frame)) > limit:
-                    self._reject_size(size)
-                else:
+                elif (size := len(frame)) <= small or self._admit_large(size):
                     try:
                         blocks.append(decode(frame.bytes))
                     except WireError as error:
@@ -49,6 +54,20 @@ class ZeromqSource(Subscriber):
         finally:
             if blocks:
                 self._sink.deliver(blocks)
+        return True
+
+    def _admit_large(self, size: int) -> bool:
+        if size > self._message_size:
+            self._reject_size(size)
+            return False
+        now = time.monotonic()
+        earned = (now - self._allowed_at) * _LARGE_BYTES_PER_SECOND
+        self._allowance = min(self._allowance + earned, _LARGE_BYTES_PER_SECOND)
+        self._allowed_at = now
+        if size > self._allowance:
+            self._sink.reject("flood", "large messages are arriving at more than 128 MiB a second")
+            return False
+        self._allowance -= size
         return True
 
     def _reject_multipart(self, socket: Socket) -> None:

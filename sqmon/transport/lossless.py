@@ -9,10 +9,11 @@ import zmq
 from sqmon import wire
 from sqmon.errors import SqmonError
 from sqmon.transport.keys import SenderKeys
-from sqmon.transport.sockets import Context, Socket, attach, new_sender, waiting_frames
+from sqmon.transport.sockets import Context, Link, Socket, new_sender, waiting_frames
 
 _NOTICE_SECONDS = 2.0
 _STRAGGLER_SECONDS = 0.5  # for the other endpoints, once one has subscribed
+_REFUSALS = {zmq.EVENT_HANDSHAKE_FAILED_AUTH, zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL}
 
 
 class LosslessSender:
@@ -36,6 +37,8 @@ class LosslessSender:
         self._context: Context = zmq.Context()
         self._prefixes: dict[Socket, set[bytes]] = {}  # those subscribed to that match the stream
         self._heard: set[Socket] = set()
+        self._refused = False
+        self._links: list[Link] = []
         self._poller = zmq.Poller()
         for endpoint in endpoints:
             socket = new_sender(self._context, keys)
@@ -43,7 +46,8 @@ class LosslessSender:
             socket.sndtimeo = round(timeout * 1000)
             self._prefixes[socket] = set()
             self._poller.register(socket, zmq.POLLIN)
-            attach(socket, endpoint, bind=bind)
+            self._links.append(link := Link(socket))
+            link.attach(endpoint, bind=bind)
 
     def __enter__(self) -> Self:
         return self
@@ -52,7 +56,9 @@ class LosslessSender:
         """Flush. After an error or an interrupt, only briefly."""
         seconds = self._timeout if kind is None else 1.0
         started = time.monotonic()
-        self._context.destroy(linger=round(seconds * 1000))
+        for link in self._links:
+            link.close(seconds)
+        self._context.term()
         if kind is None and time.monotonic() - started >= seconds:
             raise self._stuck()
 
@@ -67,9 +73,10 @@ class LosslessSender:
             return 0.0
         started = time.monotonic()
         if not self._listen_until(lambda: self.subscribed, min(_NOTICE_SECONDS, self._timeout)):
-            self._notify(f"Waiting for a monitor on {self._where} ...")
+            self._notify(f"Waiting for a monitor on {self._where}. {self._advice()}")
             if not self._listen_until(lambda: self.subscribed, self._timeout - _NOTICE_SECONDS):
-                raise SqmonError(self._explain_absence())
+                problem = f"no monitor on {self._where} took the stream in {self._timeout:g} s."
+                raise SqmonError(f"{problem}\n{self._advice()}")
         self._listen_until(lambda: len(self._heard) == len(self._prefixes), _STRAGGLER_SECONDS)
         return time.monotonic() - started
 
@@ -98,14 +105,17 @@ class LosslessSender:
             if time.monotonic() >= deadline:
                 return False
             self._listen(0.05)
+            for link in self._links:
+                self._refused |= not _REFUSALS.isdisjoint(link.read_news())
+                link.redial_if_due()
         return True
 
-    def _explain_absence(self) -> str:
-        problem = f"no monitor on {self._where} subscribed to the stream in {self._timeout:g} s."
-        advice = "Is `sqmon run` running there, and do the CURVE keys match?"
+    def _advice(self) -> str:
+        if self._refused:
+            return "It refuses this sender: check the CURVE keys on both sides."
         if self._heard:
-            advice = "Has it stopped? If it is sharded, give --zmq for each replica."
-        return f"{problem}\n{advice}"
+            return "Has it stopped? If it is sharded, give --zmq for each replica."
+        return "Is `sqmon run` running there, with the same CURVE keys if any?"
 
     def _stuck(self) -> SqmonError:
         return SqmonError(f"the monitor on {self._where} took no audio for {self._timeout:g} s.")

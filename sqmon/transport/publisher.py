@@ -12,7 +12,7 @@ import zmq
 
 from sqmon.errors import SqmonError
 from sqmon.transport.keys import SenderKeys
-from sqmon.transport.sockets import Context, Watcher, attach, new_sender, waiting_frames
+from sqmon.transport.sockets import Context, Link, new_sender, waiting_frames
 
 log = logging.getLogger(__name__)
 FLUSH_SECONDS = 1.0
@@ -47,6 +47,7 @@ class Publisher:
         # Drop the queue of a frozen monitor, which would otherwise get it stale.
         self._socket.heartbeat_ivl = 1000
         self._socket.heartbeat_timeout = 5000
+        self._link = Link(self._socket)
         self._thread = threading.Thread(target=self._run, name="sqmon tap", daemon=True)
         self._thread.start()
 
@@ -61,44 +62,43 @@ class Publisher:
 
     def _run(self) -> None:
         # While messages are held, no other thread touches the socket.
-        attached = self._await_subscription()
+        if attached := self._attach(logging.WARNING):
+            self._await_subscription()
         with self._lock:
-            held, self._held = self._held or [], None
-            self.send(held)
-        del held
+            self._send_held()
         while not self._closing.wait(1.0):
+            self._link.read_news()
             with self._lock:
                 attached = attached or self._attach(logging.DEBUG)
+                self._link.redial_if_due()
                 list(waiting_frames(self._socket))  # or subscriptions would pile up
         with self._lock:
-            self._held, self._held_bytes = [], _HOLD_BYTES
-        self._socket.close(linger=round(FLUSH_SECONDS * 1000))
+            self._held, self._held_bytes = [], _HOLD_BYTES  # from now on, `send` drops
+        self._link.close(FLUSH_SECONDS)
         self._context.term()
+
+    def _send_held(self) -> None:
+        held, self._held = self._held or [], None
+        self.send(held)
 
     def _attach(self, level: int) -> bool:
         try:
-            attach(self._socket, self.destination.endpoint, bind=self.destination.bind)
+            self._link.attach(self.destination.endpoint, bind=self.destination.bind)
         except SqmonError as error:
             log.log(level, "%s", error)
             return False
         return True
 
-    def _await_subscription(self) -> bool:
-        """Wait until a monitor subscribes or proves absent. Return whether the socket attached."""
-        watcher = Watcher(self._socket, zmq.EVENT_CONNECT_RETRIED)
-        attached = self._attach(logging.WARNING)
-        if attached:
-            poller = zmq.Poller()
-            poller.register(self._socket, zmq.POLLIN)
-            poller.register(watcher.socket, zmq.POLLIN)
-            poller.poll(round(_HOLD_SECONDS * 1000))
-            # A shard subscribes bucket by bucket, and a lone monitor to everything at once.
-            deadline = time.monotonic() + _HOLD_SECONDS
-            while self._socket.poll(0) and self._socket.recv() != b"\x01":
-                if time.monotonic() > deadline or not self._socket.poll(50):
-                    break
-        watcher.close()
-        return attached
+    def _await_subscription(self) -> None:
+        """Wait until a monitor subscribes, or proves to be absent."""
+        deadline = time.monotonic() + _HOLD_SECONDS
+        while not self._socket.poll(5):
+            if time.monotonic() > deadline or zmq.EVENT_CONNECT_RETRIED in self._link.read_news():
+                return
+        # A shard subscribes bucket by bucket, and a lone monitor to everything at once.
+        while self._socket.recv() != b"\x01":
+            if time.monotonic() > deadline or not self._socket.poll(50):
+                return
 
     @staticmethod
     def close_all(publishers: Sequence["Publisher"]) -> None:

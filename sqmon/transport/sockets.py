@@ -1,8 +1,11 @@
 """The socket options and calls that senders and the monitor have in common."""
 
+import errno
 import os
 import sys
+import time
 from collections.abc import Iterator
+from contextlib import suppress
 
 import zmq
 
@@ -11,6 +14,18 @@ from sqmon.transport.keys import SenderKeys
 
 Context = zmq.Context[zmq.Socket[bytes]]
 Socket = zmq.Socket[bytes]
+REDIAL_SECONDS = 2.0
+_NEWS = (
+    zmq.EVENT_HANDSHAKE_SUCCEEDED
+    | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
+    | zmq.EVENT_HANDSHAKE_FAILED_AUTH
+    | zmq.EVENT_DISCONNECTED
+    | zmq.EVENT_CONNECT_RETRIED
+)
+_ADVICE = {
+    errno.EADDRINUSE: " Stop the program that has the port, or choose another.",
+    errno.ENODEV: " Give an IP address of this host, or 0.0.0.0 for all.",
+}
 
 
 def new_socket(context: Context, kind: int) -> Socket:
@@ -36,41 +51,58 @@ def new_sender(context: Context, keys: SenderKeys | None) -> Socket:
     return socket
 
 
-def attach(socket: Socket, endpoint: str, *, bind: bool) -> None:
-    socket.ipv6 = "[" in endpoint
-    try:
-        (socket.bind if bind else socket.connect)(endpoint)
-    except zmq.ZMQError as error:
-        advice = {
-            zmq.EADDRINUSE: " Stop the program that has the port, or choose another.",
-            zmq.ENODEV: " Give an IP address of this host, or 0.0.0.0 for all.",
-        }.get(error.errno or 0, "")
-        action = "listen on" if bind else "connect to"
-        reason = zmq.strerror(error.errno or 0)
-        raise SqmonError(f"cannot {action} {endpoint}: {reason}.{advice}") from None
-
-
 def waiting_frames(socket: Socket) -> Iterator[bytes]:
     while socket.poll(0):
         yield socket.recv()
 
 
-class Watcher:
-    """Reports what happens to a socket's connections. Make it before they start."""
+class Link:
+    """Attaches a socket, follows its connections, and dials again where libzmq gives up.
 
-    def __init__(self, watched: Socket, events: int) -> None:
-        address = f"inproc://events-{os.urandom(8).hex()}"
-        watched.monitor(address, events)
-        self._watched = watched
-        self.socket = watched.context.socket(zmq.PAIR)
-        self.socket.rcvhwm = 0  # a full queue would block libzmq's I/O thread
-        self.socket.connect(address)
+    It gives up after a refused key, a mismatch in CURVE or a frame that is too large.
+    """
 
-    def events(self) -> Iterator[int]:
-        for frame in waiting_frames(self.socket):
-            self.socket.recv()  # the peer's address
-            yield int.from_bytes(frame[:2], sys.byteorder)
+    def __init__(self, socket: Socket) -> None:
+        self.socket = socket
+        self.peer: str | None = None  # the endpoint that it connects to, if it does not bind
+        self.connected = False
+        self._lost_at: float | None = None
+        address = f"inproc://news-{os.urandom(8).hex()}"
+        socket.monitor(address, _NEWS)
+        self.news = socket.context.socket(zmq.PAIR)
+        self.news.rcvhwm = 0  # a full queue would block libzmq's I/O thread
+        self.news.connect(address)
 
-    def close(self) -> None:
-        self._watched.disable_monitor()
-        self.socket.close(linger=0)
+    def attach(self, endpoint: str, *, bind: bool) -> None:
+        self.socket.ipv6 = "[" in endpoint
+        try:
+            (self.socket.bind if bind else self.socket.connect)(endpoint)
+        except zmq.ZMQError as error:
+            action, number = "listen on" if bind else "connect to", error.errno or 0
+            problem = f"cannot {action} {endpoint}: {zmq.strerror(number)}."
+            raise SqmonError(problem + _ADVICE.get(number, "")) from None
+        self.peer = None if bind else endpoint
+
+    def read_news(self) -> list[int]:
+        """Return the events since the last call."""
+        events = []
+        for frame in waiting_frames(self.news):
+            self.news.recv()  # the peer's address
+            events.append(event := int.from_bytes(frame[:2], sys.byteorder))
+            if event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
+                self.connected, self._lost_at = True, None
+            elif event == zmq.EVENT_DISCONNECTED:
+                self.connected, self._lost_at = False, time.monotonic()
+        return events
+
+    def redial_if_due(self) -> None:
+        if self.peer and self._lost_at and time.monotonic() - self._lost_at > REDIAL_SECONDS:
+            with suppress(zmq.ZMQError):  # it may have forgotten the endpoint, too
+                self.socket.disconnect(self.peer)
+            self.socket.connect(self.peer)
+            self._lost_at = None
+
+    def close(self, flush_seconds: float = 0.0) -> None:
+        self.socket.disable_monitor()
+        self.news.close(linger=0)
+        self.socket.close(linger=round(flush_seconds * 1000))
