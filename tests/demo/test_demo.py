@@ -101,8 +101,10 @@ def test_demo_in_a_terminal_draws_a_live_table_and_stops_on_ctrl_c():
     screen = bytearray()
 
     def shows(text):
+        running = demo.poll() is None
         while select.select([ours], [], [], 0)[0]:
             screen.extend(os.read(ours, 1 << 16))
+        assert running or text in screen, screen.decode(errors="replace")
         return text in screen
 
     with subprocess.Popen(
