@@ -33,7 +33,7 @@ from sqmon.measures.table import PesqMode
 
 _TARGET_POWER = 1e7
 _LEAST_POWER = 1e-12  # at a peak of 1. It keeps a signal with nothing in the speech band finite.
-_OVERLAP = 16  # blocks
+_OVERLAP = 17  # blocks: an odd number, or the frames of a batch would compete for one cache set
 _FADE = 16  # samples
 
 
