@@ -18,6 +18,7 @@ from sqmon.stream.status import Event, State, WindowAudio
 from sqmon.wire import Block, bucket
 
 TURN_SECONDS = 0.25
+LONGEST_TURN = 0.05  # then the other streams get theirs, whatever this one sends
 IDLE_TURN_SECONDS = 0.7  # between looks at a stream that sends nothing
 STREAM_QUEUE_BYTES = 32 << 20
 ALL_QUEUES_BYTES = 128 << 20
@@ -123,7 +124,7 @@ class Fleet:
     def _turn(self, stream: _Stream) -> tuple[float | None, float]:
         now, inbox = clock(), stream.inbox
         lag = inbox.age(now)
-        if not inbox.waiting:
+        if not inbox:
             if self._forget_if_idle(stream, now):
                 return None, 0.0
             if now - stream.advanced < IDLE_TURN_SECONDS:
@@ -145,10 +146,9 @@ class Fleet:
             for _ in range(inbox.drop_before(now - LONGEST_LAG / 2)):
                 self.reject("overload", f"audio of stream {stream.name!r} waited too long")
         monitor.step_stretch = max(stretch, FLOOD_STRETCH) if inbox.overflowing else stretch
-        if inbox.waiting:
-            stream.heard, blocks = inbox.take()
-            for block in blocks:
-                events += monitor.push(block, stream.heard)
+        while inbox.age(now) > 0 and clock() - now < LONGEST_TURN:
+            stream.heard, block = inbox.take()
+            events += monitor.push(block, stream.heard)
         # While audio waits, the stream's time stands at its arrival.
         if now - stream.advanced >= IDLE_TURN_SECONDS and inbox.age(now) <= 0:
             stream.advanced = now
@@ -171,7 +171,7 @@ class Fleet:
         if now - stream.heard < limit:
             return False
         with self._lock:
-            if stream.inbox.waiting:
+            if stream.inbox:
                 return False
             del self._streams[stream.name]
             self._board.forget(stream.name)

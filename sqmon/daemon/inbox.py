@@ -17,6 +17,7 @@ class Inbox:
         self.waiting: deque[tuple[float, Block]] = deque()
         self.received = self.taken = 0  # bytes
         self.overflowing = False
+        self._joined: deque[tuple[float, Block]] = deque()
 
     @property
     def size(self) -> int:
@@ -24,10 +25,19 @@ class Inbox:
 
     def age(self, now: float) -> float:
         """How long the oldest block has waited."""
-        return now - self.waiting[0][0] if self.waiting else 0.0
+        oldest = self._joined or self.waiting
+        return now - oldest[0][0] if oldest else 0.0
 
-    def take(self) -> tuple[float, list[Block]]:
-        """Return the oldest blocks, joined where they are contiguous, and their arrival time."""
+    def __bool__(self) -> bool:
+        return bool(self._joined or self.waiting)
+
+    def take(self) -> tuple[float, Block]:
+        """Return the oldest audio, joined into a long block, and when the last of it arrived."""
+        if not self._joined:
+            self._join_batch()
+        return self._joined.popleft()
+
+    def _join_batch(self) -> None:
         waiting = self.waiting
         runs: list[list[Block]] = []
         latest: list[list[Block]] = [[] for _ in Role]
@@ -44,12 +54,12 @@ class Inbox:
                 runs.append(latest[role])
             position += len(pcm) >> (pcm_format + 1)
             expected[role] = None if end else (position, rate, pcm_format, run_id)
-            size += len(pcm)
+            size += len(pcm) + BLOCK_OVERHEAD
             count += 1
-        self.taken += size + count * BLOCK_OVERHEAD
+        self.taken += size
         # An input that came with the other roles must be known before they are scored.
         runs[: len(Role)] = sorted(runs[: len(Role)], key=lambda run: run[0].role != Role.INPUT)
-        return arrived, [block for run in runs for block in _join(run)]
+        self._joined.extend((arrived, block) for run in runs for block in _join(run))
 
     def drop_before(self, time: float) -> int:
         """Drop the blocks that arrived before a time, up to the first end flag. Count them."""

@@ -62,6 +62,7 @@ class Daemon:
             stack.callback(self._http.stop)
             if self._warm_up(self._config):
                 gc.freeze()  # so that collections need not walk all that Numba has loaded
+                gc.set_threshold(50_000)  # blocks come and go by the thousand, and make no cycles
                 self._workers.start()
                 stack.callback(self._workers.stop)
                 self._sources.start()

@@ -7,7 +7,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from sqmon.dsp.arrays import FloatArray
+from sqmon.dsp.arrays import Float32Array
 from sqmon.measures.table import SCORES, Measure
 from sqmon.stream.status import WindowScored
 
@@ -53,7 +53,7 @@ class Histogram:
             self._counts[bisect_left(bounds(self._measure), score)] += 1
             self.total += score
 
-    def add_frames(self, values: FloatArray) -> None:
+    def add_frames(self, values: Float32Array) -> None:
         values = values[np.isfinite(values)]
         self._counts += np.bincount(self._bounds.searchsorted(values), minlength=len(self._counts))
         self.total += float(values.sum())

@@ -7,6 +7,7 @@ DRIFT_WANDER = 0.05e-6  # per root second
 LAG_WANDER = 0.002  # samples per root second
 KNOWN_DRIFT = 5e-6  # the standard error below which drift is reported
 LARGEST_DRIFT = 0.005
+REPEATED_SLIP = 2.0  # seconds within which two slips the same way are drift
 
 
 class DelayLine:
@@ -16,6 +17,7 @@ class DelayLine:
         self.slope = 0.0
         self._rate = rate
         self._slope_variance = LIKELY_DRIFT**2
+        self._slip, self._slipped_at = 0.0, 0.0
         self.move(0.0, 0.0, 0.0)
 
     def move(self, position: float, lag: float, error: float) -> None:
@@ -24,6 +26,15 @@ class DelayLine:
         self._lag_variance, self._covariance = error**2, 0.0
         self._noise = self._bias = self._previous = self._previous_variance = 0.0
         self._count = 0
+
+    def note_slip(self, position: float, lag: float) -> None:
+        """A lag was found just off the line. That may be a lost sample, or a wrong slope."""
+        slip, since = lag - self.at(position), position - self._slipped_at
+        elapsed = max(position - self._position, self._rate / 2)
+        self._slope_variance = max(self._slope_variance, (slip / elapsed) ** 2)
+        if slip * self._slip > 0 and 0 < since < REPEATED_SLIP * self._rate:
+            self.slope = _bounded(self.slope + slip / max(since, self._rate / 2))
+        self._slip, self._slipped_at = slip, position
 
     @property
     def drift(self) -> float | None:
@@ -55,8 +66,7 @@ class DelayLine:
         total = lag_variance + noise
         self._lag = self.at(position) + surprise * lag_variance / total
         self._position = position
-        slope = self.slope + surprise * covariance / total
-        self.slope = min(max(slope, -LARGEST_DRIFT), LARGEST_DRIFT)
+        self.slope = _bounded(self.slope + surprise * covariance / total)
         self._lag_variance = lag_variance * noise / total
         self._covariance = covariance * noise / total
         self._slope_variance = slope_variance - covariance**2 / total
@@ -71,3 +81,7 @@ class DelayLine:
             covariance,
             self._slope_variance + DRIFT_WANDER**2 * seconds,
         )
+
+
+def _bounded(slope: float) -> float:
+    return min(max(slope, -LARGEST_DRIFT), LARGEST_DRIFT)

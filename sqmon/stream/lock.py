@@ -13,6 +13,7 @@ ENVELOPE_FIT = 0.8
 LEAST_COHERENCE = 0.1
 SURE_COHERENCE = 0.4  # voiced speech reaches less than this by chance at a wrong lag
 EXCUSED_SPANS = 2
+LARGEST_SLIP = 0.004  # seconds; a jitter buffer's steps are larger
 
 
 class Fit(Enum):
@@ -27,10 +28,13 @@ class Lock:
     def __init__(self, meter: LagMeter, match: Match, *, exact: bool) -> None:
         self._meter = meter
         self.line = DelayLine(meter.rate)
+        self.coherence = 0.0
         self.move(match, exact=exact)
 
     def move(self, match: Match, *, exact: bool) -> None:
         """Start from a search's result, which is `exact` if it came from the waveform."""
+        if exact and self.coherence and 0.5 < self._off(match) < LARGEST_SLIP * self._meter.rate:
+            self.line.note_slip(match.position, match.lag)
         self.error = 1.0 if exact else ENVELOPE_ERROR * self._meter.rate
         self.line.move(match.position, match.lag, self.error)
         self.latest = match

@@ -50,6 +50,15 @@ def test_flooding_sender_loses_its_own_audio_and_nobody_elses(parts, monkeypatch
     assert min(flood.scores["segsnr"], calm.scores["segsnr"]) > 33
 
 
+def test_sender_of_tiny_costly_messages_does_not_hold_the_only_worker(parts):
+    fleet, board, workers = parts
+    jumps = [Block(Role.REFERENCE, 192_000, n * 900_000, bytes(4)) for n in range(50_000)]
+    fleet.deliver([("costly", block) for block in jumps] + call("calm"))
+    workers.start()
+    assert ended(board, "calm").scores["segsnr"] > 33
+    assert board.entry("costly").status.transport[Role.REFERENCE].lost_seconds < 4.7 * 10_000
+
+
 def test_error_in_one_stream_restarts_only_that_stream(parts, monkeypatch, caplog):
     fleet, board, workers = parts
     push = Monitor.push
@@ -102,10 +111,10 @@ def test_inbox_joins_only_what_is_contiguous_and_sound():
     ]:
         inbox.waiting.append((1.0, Block.of(role, samples, 8000, position)))
         inbox.received += 40 + BLOCK_OVERHEAD
-    _, blocks = inbox.take()
+    blocks = [inbox.take()[1] for _ in range(5)]
     found = [(block.role, block.position, block.length) for block in blocks]
     assert found == [(2, 0, 20), (0, 0, 20), (1, 0, 20), (0, 30, 10), (0, 40, 10)]
-    assert inbox.size == 0
+    assert (inbox.size, bool(inbox)) == (0, False)
 
 
 def test_throttle_says_how_many_lines_it_held_back(monkeypatch):

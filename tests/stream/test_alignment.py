@@ -76,6 +76,15 @@ def test_drift_is_followed_for_an_hour_and_beyond_max_delay():
         assert run.scores(key)[-55:].mean() == pytest.approx(first_minute.mean(key), abs=tolerance)
 
 
+@pytest.mark.parametrize("ppm", [100, -1000])
+def test_drift_that_begins_later_is_learnt(ppm):
+    x, y, rate = pair("g711")
+    run = play(both(np.tile(x, 2), np.concatenate([y, drifting(y, ppm)]), rate), measures=MEASURES)
+    assert run.status.clock_drift_ppm == pytest.approx(ppm, abs=10)
+    assert run.scores("segsnr")[-1] > 33
+    assert run.scores("stoi").min() > 0.99
+
+
 @pytest.mark.parametrize("codec", ["g711", "opus24", "codec2"])
 @pytest.mark.parametrize(("at", "by"), [(6.1, 0.04), (9.37, -0.04), (12.5, 0.04), (15.9, -0.04)])
 def test_step_in_delay_is_followed_without_a_dip(codec, at, by):
