@@ -22,7 +22,8 @@ CLEAN, DEGRADED = 0, 1  # rows of the arrays that hold both signals
 plain_int = cast(Callable[[int], int], np.int64)
 FORWARD, BACKWARD = plain_int(1), plain_int(-1)
 
-# Blocks [start, stop) of the clean signal, with their delays in samples.
+# Blocks [start, stop) of the clean signal, with their delays in samples. In a kernel, a record
+# does not keep its array alive: use it only while the array itself is still in use.
 SEGMENT = np.dtype(
     [("start", "i8"), ("stop", "i8"), ("crude", "i8"), ("delay", "i8"), ("confidence", "f8")]
 )

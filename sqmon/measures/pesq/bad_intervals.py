@@ -167,10 +167,8 @@ def _find_shifts(plan: FftPlan, pair: Aligned, intervals: np.ndarray) -> None:
             piece = batch[lane]
             for lag in range(lags):
                 sums[lag] = (sums[lag] if length else 0.0) + samples[lag * LANES + lane]
-            clean_energy, degraded_energy = (
-                clean_energy + piece.clean,
-                degraded_energy + piece.degraded,
-            )
+            clean_energy += piece.clean
+            degraded_energy += piece.degraded
             length += piece.length
             if _ends_interval(pieces, first + lane):
                 shift = _best_shift(sums, clean_energy, degraded_energy, length)

@@ -19,6 +19,7 @@ from sqmon.measures.pesq.listening import Listening, level_and_filter, listening
 from sqmon.measures.table import PesqMode, default_pesq_mode
 
 _RATES = (8000, 16000)
+_MODES = get_args(PesqMode)
 _LEAST_SECONDS = 0.25
 # Longer signals are filtered twice, which takes half the memory of keeping a second copy.
 _MOST_SAMPLES_COPIED = 2**20
@@ -98,7 +99,7 @@ def _listen(
 
 
 def _require_mode(mode: PesqMode, rate: int) -> None:
-    if mode not in get_args(PesqMode):
+    if mode not in _MODES:
         raise ScoringError(f"{mode!r} is not a PESQ mode. Use nb, wb or wb_c2.")
     if mode != "nb" and rate == 8000:
         raise ScoringError(f"PESQ mode {mode} needs wide-band audio. At 8 kHz, use mode nb.")

@@ -6,7 +6,7 @@ import numpy as np
 
 from sqmon.dsp.arrays import Float32Array
 from sqmon.dsp.lane_fft import allocating_kernel, inner_kernel, step_kernel
-from sqmon.measures.pesq.axis import BACKWARD, DEGRADED, FORWARD, SEGMENT, plain_int
+from sqmon.measures.pesq.axis import BACKWARD, DEGRADED, FORWARD, SEGMENT, Axis, plain_int
 from sqmon.measures.pesq.crude_delay import LAGS, add_products, excerpt, growing_lags, zeros
 from sqmon.measures.pesq.fine_delay import FRAME, HOP, FineFrames, grid, vote
 from sqmon.measures.pesq.utterances import MOST_SPLIT_SEGMENTS, Evidence, Segments, keep_inside
@@ -147,9 +147,8 @@ def _want_doubtful(
 def _best_cut(evidence: Evidence, segment: Any, lefts: Segments, rights: Segments) -> int:
     """Return the surest cut whose sides differ in delay and are surer than the whole, or -1."""
     block = evidence.axis.block
-    frames = FineFrames(
-        evidence.frames.plan, _taper(evidence, lefts, rights, segment.crude // block)
-    )
+    window = _taper(evidence, lefts, rights, segment.crude // block)
+    frames = FineFrames(evidence.frames.plan, window)
     _align_wanted(evidence, frames, lefts, FORWARD)
     for index in range(lefts.size):
         if lefts[index].confidence > segment.confidence:
@@ -167,6 +166,16 @@ def _best_cut(evidence: Evidence, segment: Any, lefts: Segments, rights: Segment
     return best
 
 
+@inner_kernel
+def _place_parts(axis: Axis, lefts: Segments, rights: Segments, parts: Segments) -> None:
+    """Make the first left and right side the first two parts. They overlap if the delay grows."""
+    parts[0], parts[1] = lefts[0], rights[0]
+    left, right = parts[0], parts[1]
+    overlap = max(right.delay - left.delay, 0) // (2 * axis.block)
+    left.stop, right.start = left.stop + overlap, right.start - overlap
+    keep_inside(axis, left, right)
+
+
 @step_kernel
 def split_segments(evidence: Evidence, ballots: np.ndarray, segments: Segments, count: int) -> int:
     """Split the first `count` segments in place, depth first. Return their new number."""
@@ -178,12 +187,8 @@ def split_segments(evidence: Evidence, ballots: np.ndarray, segments: Segments, 
         if best < 0:
             index += 1
             continue
-        left, right = lefts[best], rights[best]
-        overlap = max(right.delay - left.delay, 0) // (2 * evidence.axis.block)
-        left.stop, right.start = left.stop + overlap, right.start - overlap
-        keep_inside(evidence.axis, left, right)
         for later in range(count, index + 1, -1):
             segments[later] = segments[later - 1]
-        segments[index], segments[index + 1] = left, right
         count += 1
+        _place_parts(evidence.axis, lefts[best:], rights[best:], segments[index:])
     return count

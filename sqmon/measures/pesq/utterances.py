@@ -79,11 +79,11 @@ def find_utterances(evidence: Evidence, lag: int) -> tuple[Segments, int, np.nda
         crude = block * crude_lag(evidence.envelopes, low, high, lag)
         first, _, voters = grid(low * block, high * block, crude, span, evidence.frames.plan.size)
         tallies = vote(evidence.frames, evidence.signals, first, FORWARD, voters, crude)
-        for frame in range(voters):
-            ballots[first // (HOP * block) + frame] = tallies[frame + 1]
         segment = segments[count]
         segment.start, segment.stop, segment.crude = start, stop, crude
         segment.delay, segment.confidence = tallies[voters].delay, tallies[voters].confidence
+        for frame in range(voters):
+            ballots[first // (HOP * block) + frame] = tallies[frame + 1]
         count += 1
     if count:
         _widen(axis, segments[:count], blocks)
