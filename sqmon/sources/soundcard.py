@@ -13,7 +13,7 @@ import sys
 import time
 from collections import deque
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, BinaryIO, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -119,15 +119,15 @@ def _open(sounddevice: Any, job: Job) -> tuple[Any, Capture]:
     return stream, capture
 
 
-def _relay(stream: Any, capture: Capture) -> NoReturn:
+def _relay(stream: Any, capture: Capture, out: BinaryIO) -> NoReturn:
     stream.start()
     capture.heard_ns = time.monotonic_ns()
     while stream.active:
         silence = (time.monotonic_ns() - capture.heard_ns) / NANOSECONDS
         for name, block in capture.blocks():
             message = wire.encode(name, block)
-            sys.stdout.buffer.write(LENGTH.pack(len(message)) + message)
-        sys.stdout.buffer.flush()
+            out.write(LENGTH.pack(len(message)) + message)
+        out.flush()
         if silence > _SILENT_SECONDS:
             _quit(1, "the device is frozen")
         time.sleep(_WRITE_SECONDS)
@@ -135,6 +135,8 @@ def _relay(stream: Any, capture: Capture) -> NoReturn:
 
 
 def main() -> NoReturn:
+    out = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # what a driver prints must not end up among the messages
     try:
         import sounddevice
     except OSError as error:
@@ -142,11 +144,12 @@ def main() -> NoReturn:
     if sys.argv[1:] == ["list"]:
         apis = sounddevice.query_hostapis()
         devices = sounddevice.query_devices()
-        print(json.dumps([each | {"api": apis[each["hostapi"]]["name"]} for each in devices]))
-        sys.stdout.flush()
+        listed = [each | {"api": apis[each["hostapi"]]["name"]} for each in devices]
+        out.write(json.dumps(listed).encode())
+        out.flush()
         _quit(0)
     try:
-        _relay(*_open(sounddevice, pickle.load(sys.stdin.buffer)))
+        _relay(*_open(sounddevice, pickle.load(sys.stdin.buffer)), out)
     except ValueError as error:
         _quit(1, f"{error}; `sqmon devices` lists the devices")
     except (sounddevice.PortAudioError, BrokenPipeError) as error:

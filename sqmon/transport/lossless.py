@@ -88,6 +88,7 @@ class LosslessSender:
                 try:
                     socket.send(message)
                 except zmq.Again:
+                    socket.sndtimeo = 0  # the end flags need not wait as long again
                     raise self._stuck() from None
 
     def _listen(self, seconds: float) -> None:

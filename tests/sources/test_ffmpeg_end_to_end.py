@@ -121,7 +121,6 @@ def test_killed_and_frozen_commands_show_within_6_s_and_recover(daemon):
     struck = time.monotonic()
     for source in faults:
         wait_for(lambda source=source: daemon.value("sqmon_source_up", source=source) == 0, 6)
-        print(source, "down after", time.monotonic() - struck)
     assert time.monotonic() - struck < 6
     assert daemon.value("sqmon_speech_seconds_total", stream="ffmpeg") > heard + 1
     assert daemon.state("ffmpeg") == "scoring" and daemon.get("/-/healthy")
@@ -130,4 +129,3 @@ def test_killed_and_frozen_commands_show_within_6_s_and_recover(daemon):
         wait_for(lambda source=source: daemon.value("sqmon_source_up", source=source))
     wait_for(lambda: (daemon.value("sqmon_pesq_mos", stream="opus-24k") or 0) > 4, 60)
     wait_for(lambda: daemon.state("denoiser") == "scoring", 60)
-    print("recovered", time.monotonic() - struck)

@@ -60,7 +60,6 @@ def test_pair_played_through_the_loop_scores_as_in_the_library(pulse, daemon):
         player.wait(30)
     stoi = wait_for(lambda: daemon.value("sqmon_stoi", stream="device"))
     pesq = daemon.value("sqmon_pesq_mos", stream="device", mode="wb")
-    print(expected, stoi, pesq)
     # The live window ends up to a step before the recording does.
     assert stoi == pytest.approx(expected["stoi"], abs=0.02)
     assert pesq == pytest.approx(expected["pesq"], abs=0.25)
@@ -74,9 +73,7 @@ def test_probe_scores_what_returns_through_a_device(daemon):
 def test_killed_or_frozen_server_shows_within_6_s_and_recovers(pulse, daemon):
     def expect_outage():
         heard = daemon.value("sqmon_speech_seconds_total", stream="bystander")
-        t = time.monotonic()
         wait_until_up(daemon, 0, timeout=6)
-        print("down", time.monotonic() - t)
         wait_for(lambda: daemon.value("sqmon_speech_seconds_total", stream="bystander") > heard + 1)
         assert daemon.state("bystander") == "scoring" and daemon.get("/-/healthy")
 
