@@ -9,7 +9,7 @@ import numpy as np
 
 from sqmon.dsp.arrays import Float32Array, FloatArray
 from sqmon.dsp.cells import CORE, LEVEL, POWER, PRESENT, SPEAKING, STRONG, VOICE, WIDE
-from sqmon.dsp.jit import kernel
+from sqmon.dsp.jit import brief_kernel, inner_kernel
 
 # Power ratios. Speech starts above the first of each pair and goes on above the second.
 ABSOLUTE_START, ABSOLUTE_HOLD = 10**-5.5, 10**-6.0
@@ -40,7 +40,7 @@ class SpeechGate:
         return _mark(cells, self._recent, self._minima, self._maxima, self._state)
 
 
-@kernel(nogil=False)
+@brief_kernel
 def _mark(
     cells: Float32Array,
     recent: FloatArray,
@@ -94,7 +94,7 @@ def _mark(
     return count
 
 
-@kernel
+@inner_kernel
 def _latest_mean(recent: FloatArray, seen: int, count: int) -> float:
     count = min(count, seen)
     total = 0.0
@@ -103,7 +103,7 @@ def _latest_mean(recent: FloatArray, seen: int, count: int) -> float:
     return total / count
 
 
-@kernel
+@inner_kernel
 def _noise_floor(minima: FloatArray, maxima: FloatArray, lowest: float, highest: float) -> float:
     """Add a span's extremes to the history, newest first, and return the floor."""
     for age in range(FLOOR_SPANS - 1, 0, -1):

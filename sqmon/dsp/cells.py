@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array, FloatArray
-from sqmon.dsp.jit import REORDER, kernel
+from sqmon.dsp.jit import kernel, summing_kernel
 
 CELLS_PER_SECOND = 200
 
@@ -42,7 +42,6 @@ def band_filters(rate: int) -> FloatArray:
     return np.array(sections)
 
 
-# Kernels that take a few microseconds keep the GIL: handing it over would cost more.
 @kernel(nogil=False, fastmath={"contract"})
 def measure_cells(
     samples: Float32Array, filters: FloatArray, memory: FloatArray, cells: Float32Array
@@ -74,7 +73,7 @@ def measure_cells(
     memory[0], memory[1], memory[2], memory[3] = h1, h2, l1, l2
 
 
-@kernel(fastmath=REORDER)
+@summing_kernel
 def _moments(cell: Float32Array, flat_from: np.float32) -> tuple[float, float, float]:
     total = squares = 0.0
     flat = 0

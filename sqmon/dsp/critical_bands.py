@@ -8,8 +8,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from sqmon.dsp.arrays import Float32Array, FloatArray
 from sqmon.dsp.framing import FrameGrid, Signal
-from sqmon.dsp.jit import kernel
-from sqmon.dsp.lane_fft import FftPlan, fft_plan, inner_kernel, lane_window
+from sqmon.dsp.jit import inner_kernel, kernel
+from sqmon.dsp.lane_fft import FftPlan, fft_plan, lane_window
 from sqmon.dsp.lane_spectra import Bands, power_spectra, sparse_bands, sum_bands
 from sqmon.dsp.lanes import LANES, Lanes, load, maximum, spaced_starts, splat, sqrt, store
 

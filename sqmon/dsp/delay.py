@@ -8,7 +8,7 @@ import scipy.fft
 
 from sqmon.dsp.arrays import BoolArray, Float32Array, FloatArray
 from sqmon.dsp.cells import CORE, PRESENT, VOICE
-from sqmon.dsp.jit import REORDER, kernel
+from sqmon.dsp.jit import allocating_kernel, brief_summing_kernel, summing_kernel
 
 NEAR_LAGS = 3  # `match_waveform` looks this many samples to each side
 MATCH_MARGIN = 4  # samples that it needs before and after the cells
@@ -52,7 +52,7 @@ def find_waveform(reference: Float32Array, other: Float32Array, rate: int, lags:
     return Peak(index, 1 if correlation[index] > 0 else -1, height / rival)
 
 
-@kernel(nogil=False, fastmath=REORDER)
+@brief_summing_kernel
 def match_waveform(
     reference: Float32Array, other: Float32Array, cells: Float32Array, other_cells: Float32Array
 ) -> tuple[float, float, float, float]:
@@ -115,7 +115,7 @@ def match_waveform(
     return coherence, at_end, rest, moment / curvature
 
 
-@kernel(fastmath=REORDER, inline="never")
+@summing_kernel
 def _dot(first: Float32Array, second: Float32Array) -> float:
     total = np.float32(0)
     for n in range(len(first)):
@@ -123,7 +123,7 @@ def _dot(first: Float32Array, second: Float32Array) -> float:
     return float(total)
 
 
-@kernel(nogil=False, fastmath=REORDER)
+@brief_summing_kernel
 def match_envelopes(
     cells: Float32Array, chosen: BoolArray, other_cells: Float32Array
 ) -> tuple[FloatArray, FloatArray]:
@@ -164,7 +164,7 @@ def match_envelopes(
     return correlation, count
 
 
-@kernel
+@allocating_kernel
 def _envelope(cells: Float32Array) -> tuple[FloatArray, FloatArray]:
     """The root of the amplitude over 20 ms, so that soft syllables count too; 0 where lost."""
     values = np.zeros(len(cells) - SMOOTH_CELLS)

@@ -72,3 +72,15 @@ def _read(source: Path) -> tuple[str, list[Path]]:
         else:
             imported.append(path.with_suffix(".py"))
     return text, [path for path in imported if path.exists()]
+
+
+# Kernels that only kernels call need no wrapper, and reference counts only if they allocate.
+allocating_kernel = kernel(no_cpython_wrapper=True)
+inner_kernel = kernel(no_cpython_wrapper=True, _nrt=False)
+inlined_kernel = kernel(no_cpython_wrapper=True, _nrt=False, forceinline=True)
+summing_kernel = kernel(no_cpython_wrapper=True, _nrt=False, fastmath=REORDER)
+# For a large step with one caller, which would otherwise be optimised once more inside that caller.
+step_kernel = kernel(inline="always")
+# For a few microseconds of work, which would cost less than handing the GIL over.
+brief_kernel = kernel(nogil=False)
+brief_summing_kernel = kernel(nogil=False, fastmath=REORDER)

@@ -13,18 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array, IntArray
-from sqmon.dsp.jit import REORDER, kernel
+from sqmon.dsp.jit import inlined_kernel, inner_kernel
 from sqmon.dsp.lanes import LANES, TILE, Lanes, broadcast, gather, load, splat, store
 
 Starts = tuple[int, ...]
-
-# Kernels that only kernels call need no wrapper, and reference counts only if they allocate.
-allocating_kernel = kernel(no_cpython_wrapper=True)
-inner_kernel = kernel(no_cpython_wrapper=True, _nrt=False)
-inlined_kernel = kernel(no_cpython_wrapper=True, _nrt=False, forceinline=True)
-summing_kernel = kernel(no_cpython_wrapper=True, _nrt=False, fastmath=REORDER)
-# For a large step with one caller, which would otherwise be optimised once more inside that caller.
-step_kernel = kernel(inline="always")
 
 _POINT = 2 * LANES  # floats in one complex point: a row of real parts, then one of imaginary
 _CACHED_POINTS = 256  # so many points stay in the L1 cache while their passes run

@@ -6,15 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array
-from sqmon.dsp.lane_fft import (
-    FftPlan,
-    allocating_kernel,
-    inlined_kernel,
-    inner_kernel,
-    read_bins,
-    run_passes,
-    write_bins,
-)
+from sqmon.dsp.jit import allocating_kernel, inlined_kernel, inner_kernel
+from sqmon.dsp.lane_fft import FftPlan, read_bins, run_passes, write_bins
 from sqmon.dsp.lanes import (
     LANES,
     TILE,

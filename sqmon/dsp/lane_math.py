@@ -1,7 +1,7 @@
 """Logarithms and powers of lanes, good to about the last digit of float32."""
 
 from sqmon.dsp.arrays import Float32Array
-from sqmon.dsp.lane_fft import inlined_kernel
+from sqmon.dsp.jit import inlined_kernel
 from sqmon.dsp.lanes import LANES, Lanes, bits_to_float, float_to_bits, floor, lane
 
 DECIBELS_PER_OCTAVE = 3.010299956639812  # 10 log10(x) = this times log2(x)

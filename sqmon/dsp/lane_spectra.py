@@ -5,16 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array, IntArray
-from sqmon.dsp.jit import kernel
-from sqmon.dsp.lane_fft import (
-    FftPlan,
-    Starts,
-    inner_kernel,
-    read_bins,
-    run_passes,
-    transform,
-    write_bins,
-)
+from sqmon.dsp.jit import inner_kernel, kernel
+from sqmon.dsp.lane_fft import FftPlan, Starts, read_bins, run_passes, transform, write_bins
 from sqmon.dsp.lanes import LANES, broadcast, load, splat, store, take_starts
 
 

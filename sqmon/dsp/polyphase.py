@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array
-from sqmon.dsp.lane_fft import inner_kernel
+from sqmon.dsp.jit import inner_kernel
 from sqmon.dsp.lanes import LANES, broadcast, load, splat, store
 
 

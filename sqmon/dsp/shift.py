@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array
-from sqmon.dsp.jit import REORDER, kernel
+from sqmon.dsp.jit import brief_summing_kernel
 
 TAPS = 64
 MARGIN = TAPS // 2 + 1  # samples needed beyond the first and last position read
@@ -31,10 +31,10 @@ def read_between(
     last = first + len(out) * (1 + slope)
     if not MARGIN <= first <= last <= len(source) - MARGIN:
         raise IndexError(f"positions {first} to {last} are not inside {len(source)} samples")
-    _read_between(source, first, slope, gain, _FILTERS, out)
+    _read_between(source, float(first), float(slope), float(gain), _FILTERS, out)
 
 
-@kernel(nogil=False, fastmath=REORDER)
+@brief_summing_kernel
 def _read_between(
     source: Float32Array,
     first: float,

@@ -13,8 +13,8 @@ import numpy as np
 from sqmon.dsp import polyphase
 from sqmon.dsp.arrays import Float32Array, IntArray
 from sqmon.dsp.framing import hann
-from sqmon.dsp.jit import kernel
-from sqmon.dsp.lane_fft import FftPlan, fft_plan, inner_kernel, lane_window
+from sqmon.dsp.jit import inner_kernel, kernel
+from sqmon.dsp.lane_fft import FftPlan, fft_plan, lane_window
 from sqmon.dsp.lane_spectra import Bands, power_spectra, sparse_bands, sum_bands
 from sqmon.dsp.lanes import LANES, load, spaced_starts, splat, store, total
 from sqmon.dsp.polyphase import Resampler, resample_span

@@ -3,8 +3,7 @@
 import numpy as np
 
 from sqmon.dsp.arrays import BoolArray, Float32Array
-from sqmon.dsp.jit import kernel
-from sqmon.dsp.lane_fft import inner_kernel
+from sqmon.dsp.jit import inner_kernel, kernel
 
 
 @kernel(nogil=False)  # a live window takes microseconds: less than handing over the GIL

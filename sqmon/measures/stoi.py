@@ -5,8 +5,7 @@ import math
 from numpy.typing import ArrayLike
 
 from sqmon.dsp.arrays import Float32Array
-from sqmon.dsp.jit import kernel
-from sqmon.dsp.lane_fft import inlined_kernel, inner_kernel
+from sqmon.dsp.jit import inlined_kernel, inner_kernel, kernel
 from sqmon.dsp.lanes import Lanes, load, maximum, minimum, splat, sqrt, store, where_greater
 from sqmon.measures.checks import check_pair
 from sqmon.measures.envelopes import BANDS, SCORES_ROW, SEGMENT, Envelopes, EnvelopeTrack

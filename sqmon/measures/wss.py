@@ -5,8 +5,7 @@ from numpy.typing import ArrayLike
 
 from sqmon.dsp.arrays import Float32Array
 from sqmon.dsp.critical_bands import BANDS
-from sqmon.dsp.jit import kernel
-from sqmon.dsp.lane_fft import inner_kernel
+from sqmon.dsp.jit import inner_kernel, kernel
 from sqmon.dsp.lane_math import DECIBELS_PER_OCTAVE, log2, store_within
 from sqmon.dsp.lanes import LANES, load, maximum, splat, store, where_greater
 from sqmon.measures.checks import check_pair

@@ -7,7 +7,7 @@ import scipy.fft
 from numpy.typing import NDArray
 
 from sqmon.dsp.arrays import Float32Array, FloatArray
-from sqmon.dsp.jit import REORDER, kernel
+from sqmon.dsp.jit import brief_kernel, brief_summing_kernel
 
 BIN_HERTZ = 125
 FRAMES = 48  # from each update, which is plenty for a long-term spectrum
@@ -40,7 +40,7 @@ class BandwidthMeter:
         return None if top < 0 else float(top * BIN_HERTZ)
 
 
-@kernel(nogil=False)
+@brief_kernel
 def _spread_frames(samples: Float32Array, window: Float32Array, frames: Float32Array) -> None:
     for index in range(len(frames)):
         frame = samples[index * (len(samples) - len(window)) // len(frames) :]
@@ -48,7 +48,7 @@ def _spread_frames(samples: Float32Array, window: Float32Array, frames: Float32A
             frames[index, n] = frame[n] * window[n]
 
 
-@kernel(nogil=False, fastmath=REORDER)
+@brief_summing_kernel
 def _sum_powers(transforms: NDArray[np.complex64], spectra: FloatArray) -> None:
     for row in range(len(spectra)):
         for k in range(spectra.shape[1]):
@@ -59,7 +59,7 @@ def _sum_powers(transforms: NDArray[np.complex64], spectra: FloatArray) -> None:
                 spectra[row, k] += frame[k].real ** 2 + frame[k].imag ** 2
 
 
-@kernel(nogil=False)
+@brief_kernel
 def _top_bin(updates: FloatArray, count: int, row: int, source: int) -> int:
     """Return the highest bin with content, or -1 for silence."""
     bins = updates.shape[2]

@@ -4,7 +4,7 @@ import numpy as np
 
 from sqmon.dsp.arrays import Float32Array, FloatArray, IntArray
 from sqmon.dsp.cells import MEAN, POWER, cells_in
-from sqmon.dsp.jit import kernel
+from sqmon.dsp.jit import allocating_kernel, brief_kernel, inner_kernel
 
 TICKS = 16
 LEAST_TICKS = 10  # in fewer, there may have been no real pause
@@ -38,7 +38,7 @@ class FloorMeter:
         return _review(self._lulls, source, self.floors)
 
 
-@kernel(nogil=False)
+@brief_kernel
 def _find_lull(cells: Float32Array, kinds: IntArray, gain: float, lull: FloatArray) -> bool:
     """`kinds` is 1 for a cell of speech, 0 for a pause and -1 for a loss."""
     best, lowest, run = -1, np.inf, 0
@@ -61,7 +61,7 @@ def _find_lull(cells: Float32Array, kinds: IntArray, gain: float, lull: FloatArr
     return True
 
 
-@kernel
+@inner_kernel
 def _power(cells: Float32Array) -> float:
     """The mean square, less any DC offset."""
     total = mean = 0.0
@@ -71,7 +71,7 @@ def _power(cells: Float32Array) -> float:
     return max(total / len(cells) - (mean / len(cells)) ** 2, 0.0)
 
 
-@kernel(nogil=False)
+@brief_kernel
 def _review(lulls: FloatArray, source: int, floors: FloatArray) -> tuple[float, float]:
     lowest = second = third = np.inf
     for tick in range(TICKS):
@@ -87,7 +87,7 @@ def _review(lulls: FloatArray, source: int, floors: FloatArray) -> tuple[float, 
     return _median(lulls, source, deep, 0), _median(lulls, _UNIT_GAIN, deep, 0)
 
 
-@kernel
+@allocating_kernel
 def _median(lulls: FloatArray, column: int, loudest: float, least_pause: int) -> float:
     """The lower median of a column, over the lulls in which the lead is at most so loud."""
     values = np.empty(TICKS)

@@ -53,7 +53,7 @@ def aligned_samples(track: Track, start: int, out: Float32Array, alignment: Alig
     lag, slope, polarity = alignment
     first = start + math.floor(lag) - MARGIN
     source = track.samples.read(first, first + int(len(out) * (1 + slope)) + 2 * MARGIN + 2)
-    read_between(source, MARGIN + lag % 1, slope, float(polarity), out)
+    read_between(source, MARGIN + lag % 1, slope, polarity, out)
 
 
 def aligned_cells(track: Track, start: int, stop: int, lag: float) -> Float32Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from sqmon.dsp.arrays import Float32Array, FloatArray, IntArray
 from sqmon.dsp.cells import FLAT, LEVEL, MEAN, PEAK, POWER, PRESENT, STRONG, VOICE
-from sqmon.dsp.jit import kernel
+from sqmon.dsp.jit import brief_kernel, inner_kernel
 from sqmon.stream.mute import DEAD
 
 # How many ticks of speech, of a quarter of a second each, a figure looks back on.
@@ -55,7 +55,7 @@ class LevelMeter:
         return _crest_ratio(self._speech[1], self._speech[source], self._state[_TICKS])
 
 
-@kernel(nogil=False)
+@brief_kernel
 def _observe(
     cells: Float32Array, dead: bool, kinds: IntArray, speech: FloatArray, state: IntArray
 ) -> tuple[int, float]:
@@ -81,7 +81,7 @@ def _observe(
     return dropouts, _gain(speech, state[_TICKS], GAIN_TICKS)
 
 
-@kernel
+@inner_kernel
 def _sum_speech(cells: Float32Array, kinds: IntArray, sums: FloatArray) -> None:
     for index in range(len(cells)):
         if kinds[index] > 0:
@@ -96,7 +96,7 @@ def _sum_speech(cells: Float32Array, kinds: IntArray, sums: FloatArray) -> None:
             sums[_FLAT] += cells[index, FLAT] if cells[index, FLAT] > 2 else 0
 
 
-@kernel
+@inner_kernel
 def _gain(speech: FloatArray, ticks: int, count: int) -> float:
     """The output's power over the lead's, in the last `count` ticks of speech."""
     source = output = 0.0
@@ -106,7 +106,7 @@ def _gain(speech: FloatArray, ticks: int, count: int) -> float:
     return max(output / source, LEAST_GAIN) if source else np.nan
 
 
-@kernel
+@inner_kernel
 def _count_dropouts(cells: Float32Array, kinds: IntArray, gain: float, state: IntArray) -> int:
     """Count the speech in runs of dead output.
 
@@ -131,7 +131,7 @@ def _count_dropouts(cells: Float32Array, kinds: IntArray, gain: float, state: In
     return count
 
 
-@kernel(nogil=False)
+@brief_kernel
 def _summarise(speech: FloatArray, ticks: int) -> tuple[float, float, float]:
     """Return the cells of speech, their power less any DC, and their samples at the ceiling."""
     sums = np.zeros(speech.shape[1])
@@ -148,7 +148,7 @@ def _summarise(speech: FloatArray, ticks: int) -> tuple[float, float, float]:
     return sums[_CELLS], max(power, 0.0), sums[_FLAT]
 
 
-@kernel(nogil=False)
+@brief_kernel
 def _crest_ratio(output: FloatArray, source: FloatArray, ticks: int) -> float:
     total = weights = 0.0
     for back in range(1, LEVEL_TICKS + 1):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from sqmon.dsp.arrays import Float32Array
 from sqmon.dsp.cells import LEVEL, POWER, PRESENT, STRONG, VOICE, cells_in
-from sqmon.dsp.jit import kernel
+from sqmon.dsp.jit import brief_kernel
 
 DEAD = 1e-4  # 40 dB below the reference's speech
 # A soft syllable through a quiet path is that low too, so it must also be far below its own source.
@@ -36,7 +36,7 @@ def weigh_output(cells: Float32Array, output_cells: Float32Array) -> Output:
     return Output(*_weigh(cells, output_cells))
 
 
-@kernel(nogil=False)
+@brief_kernel
 def _weigh(
     cells: Float32Array, output_cells: Float32Array
 ) -> tuple[int, int, int, int, float, float, float]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from sqmon.dsp.arrays import BoolArray, Float32Array, FloatArray, IntArray
 from sqmon.dsp.cells import CELLS_PER_SECOND, PRESENT, VOICE, cells_in
-from sqmon.dsp.jit import kernel
+from sqmon.dsp.jit import brief_kernel, inner_kernel
 
 LONG_PAUSE = cells_in(0.3)  # longer pauses become this long
 FADE = cells_in(0.01)
@@ -101,7 +101,7 @@ class Talk:
         self._state[_FROZEN] -= gone
 
 
-@kernel(nogil=False)
+@brief_kernel
 def _splice(
     new: Float32Array,
     cells: Float32Array,
@@ -157,7 +157,7 @@ def _splice(
     return present
 
 
-@kernel
+@inner_kernel
 def _fade(audio: Float32Array, start: int, length: int, first: float, last: float) -> None:
     """Scale every row by a raised cosine, from one point of its rise to another."""
     for n in range(length):

@@ -6,8 +6,7 @@ from functools import cache
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array, FloatArray
-from sqmon.dsp.jit import kernel
-from sqmon.dsp.lane_fft import inner_kernel, summing_kernel
+from sqmon.dsp.jit import inner_kernel, kernel, summing_kernel
 from sqmon.dsp.lane_filters import Cascade, cascade, filter_by_biquads
 from sqmon.dsp.lanes import LANES, load, splat, store, total
 from sqmon.measures.pesq import tables

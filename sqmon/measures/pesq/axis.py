@@ -10,7 +10,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array
-from sqmon.dsp.lane_fft import inlined_kernel
+from sqmon.dsp.jit import inlined_kernel
 
 BLOCKS_PER_SECOND = 250
 GUARD = 75  # blocks

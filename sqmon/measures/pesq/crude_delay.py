@@ -3,7 +3,7 @@
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array, IntArray
-from sqmon.dsp.lane_fft import allocating_kernel, inner_kernel
+from sqmon.dsp.jit import allocating_kernel, inner_kernel
 from sqmon.dsp.lanes import LANES, broadcast, greater_bits, largest, load, maximum, splat, store
 from sqmon.measures.pesq.axis import BACKWARD, FORWARD
 

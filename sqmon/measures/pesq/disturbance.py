@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array, FloatArray, IntArray
-from sqmon.dsp.jit import kernel
-from sqmon.dsp.lane_fft import FftPlan, allocating_kernel, inner_kernel, step_kernel
+from sqmon.dsp.jit import allocating_kernel, inner_kernel, kernel, step_kernel
+from sqmon.dsp.lane_fft import FftPlan
 from sqmon.dsp.lanes import LANES, take_starts
 from sqmon.measures.pesq.axis import (
     BACKWARD,

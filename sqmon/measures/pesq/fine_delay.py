@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array, FloatArray
-from sqmon.dsp.lane_fft import FftPlan, allocating_kernel, fft_plan, inner_kernel, transform
+from sqmon.dsp.jit import allocating_kernel, inner_kernel
+from sqmon.dsp.lane_fft import FftPlan, fft_plan, transform
 from sqmon.dsp.lane_spectra import correlate
 from sqmon.dsp.lanes import LANES, absolute, load, maximum, spaced_starts, splat, store
 from sqmon.measures.pesq.axis import BLOCKS_PER_SECOND, hann, plain_int

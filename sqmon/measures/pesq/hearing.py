@@ -10,14 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array, FloatArray
-from sqmon.dsp.lane_fft import (
-    FftPlan,
-    Starts,
-    allocating_kernel,
-    fft_plan,
-    inlined_kernel,
-    inner_kernel,
-)
+from sqmon.dsp.jit import allocating_kernel, inlined_kernel, inner_kernel
+from sqmon.dsp.lane_fft import FftPlan, Starts, fft_plan
 from sqmon.dsp.lane_math import exp2, log2
 from sqmon.dsp.lane_spectra import Bands, power_spectra, sparse_bands, sum_bands
 from sqmon.dsp.lanes import (

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array, FloatArray
-from sqmon.dsp.jit import kernel
-from sqmon.dsp.lane_fft import FftPlan, fft_plan, inner_kernel, step_kernel
+from sqmon.dsp.jit import inner_kernel, kernel, step_kernel
+from sqmon.dsp.lane_fft import FftPlan, fft_plan
 from sqmon.dsp.lane_filters import (
     Cascade,
     cascade,

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array
-from sqmon.dsp.lane_fft import allocating_kernel, inner_kernel, step_kernel
+from sqmon.dsp.jit import allocating_kernel, inner_kernel, step_kernel
 from sqmon.measures.pesq.axis import BACKWARD, DEGRADED, FORWARD, SEGMENT, Axis, plain_int
 from sqmon.measures.pesq.crude_delay import LAGS, add_products, excerpt, growing_lags, zeros
 from sqmon.measures.pesq.fine_delay import FRAME, HOP, FineFrames, grid, vote

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sqmon.dsp.arrays import Float32Array
-from sqmon.dsp.lane_fft import inner_kernel, step_kernel
+from sqmon.dsp.jit import inner_kernel, step_kernel
 from sqmon.measures.pesq.activity import next_run
 from sqmon.measures.pesq.axis import DEGRADED, FORWARD, GUARD, SEGMENT, Axis, divide, plain_int
 from sqmon.measures.pesq.crude_delay import Envelopes, crude_lag
