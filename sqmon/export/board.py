@@ -22,7 +22,7 @@ from sqmon.stream.status import (
 REJECT_REASONS = (
     *("topic", "name", "header", "version", "role", "format", "rate", "length"),
     *("samples", "position", "size", "multipart", "streams", "overload"),
-    *("handshake", "unauthorized"),
+    *("flood", "handshake", "unauthorized"),
 )
 
 
