@@ -37,7 +37,7 @@ class Journal:
                     self._say(stream, True, f"has the impairment {kind}: {MEANINGS[kind]}")
                 case ImpairmentChanged(kind=kind):
                     self._say(stream, False, f"no longer has the impairment {kind}")
-                case DelayChanged(before=None, after=delay) if delay < SWAPPED_BELOW:
+                case DelayChanged(before=None, after=delay, same_run=True) if delay < SWAPPED_BELOW:
                     advice = "are the reference and processed roles swapped?"
                     self._say(stream, True, f"has a negative delay, {_ms(delay)}: {advice}")
                 case DelayChanged(before=None, after=delay):

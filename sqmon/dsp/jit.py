@@ -56,8 +56,10 @@ def _cache_directory(source: Path, users_directory: str) -> str:
     digest = hashlib.sha256(repr(numba.config.BOUNDSCHECK).encode())
     for file in sorted(files):
         digest.update(_read(file)[0].encode())
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return os.path.join(users_directory or home, "sqmon", digest.hexdigest()[:16])
+    usual = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    if os.access(_ROOT / "sqmon", os.W_OK):  # as Numba would: the cache goes with the install
+        usual = str(_ROOT / "sqmon" / "__pycache__")
+    return os.path.join(users_directory or usual, "sqmon", digest.hexdigest()[:16])
 
 
 @cache

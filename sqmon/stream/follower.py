@@ -28,7 +28,8 @@ class Follower:
         self.examined = start
         self.offset = pairing_offset(lead, track, by_first_blocks=at_start)
         self.reach = settings.max_delay
-        if self.reach and lead.run_id != track.run_id:
+        self._same_run = lead.run_id == track.run_id
+        if self.reach and not self._same_run:
             self.reach += OTHER_RUN_SECONDS
         rate = lead.rate
         self.tracker = DelayTracker(
@@ -63,7 +64,8 @@ class Follower:
             if step and step.cell <= position:
                 tracker.steps.popleft()
                 before = None if step.before is None else self.delay_seconds(step.before)
-                changes.append(DelayChanged(before, self.delay_seconds(self._target(position))))
+                after = self.delay_seconds(self._target(position))
+                changes.append(DelayChanged(before, after, self._same_run))
                 self._applied = None
                 continue
             end = min(step.cell, stop) if step else stop

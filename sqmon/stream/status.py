@@ -132,10 +132,14 @@ SKIP_REASONS = ("no_speech", "overload", "error")
 
 @dataclass(frozen=True, slots=True)
 class DelayChanged:
-    """The delay was found (`before` is None), or it stepped."""
+    """The delay was found (`before` is None), or it stepped.
+
+    Unless the roles are of the `same_run`, it includes the difference of their senders' clocks.
+    """
 
     before: float | None
     after: float
+    same_run: bool = True
 
 
 @dataclass(frozen=True, slots=True)
