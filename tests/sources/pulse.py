@@ -37,7 +37,6 @@ class PulseServer:
         self._socket = f"{home}/pulse.sock"
         self.variables = {
             "HOME": home,
-            "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache")),
             "XDG_RUNTIME_DIR": home,
             "PULSE_SERVER": f"unix:{self._socket}",
             "PULSE_SINK": "loop",
