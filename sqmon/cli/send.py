@@ -33,6 +33,12 @@ def _speed(typed: str) -> float:
     return speed or math.inf
 
 
+def _interrupt_once(number: int, _frame: object) -> None:
+    # `timeout` signals both the process and its group, and the second would cost the end flags.
+    signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
 @click.command("send")
 @click.argument("reference")
 @click.argument("processed", required=False)
@@ -112,7 +118,7 @@ def command(
     with LosslessSender(
         stream, endpoints, bind=bind, keys=keys, timeout=timeout, notify=_notify
     ) as sender:
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        signal.signal(signal.SIGTERM, _interrupt_once)
         try:
             feeds = [open_feed(path, raw) for path in paths]
             roles = _assign_roles(paths, [feed.channels for feed in feeds], roles, bool(noisy))

@@ -109,6 +109,19 @@ def test_nothing_is_dropped_for_a_monitor_that_starts_late_and_reads_slowly(tmp_
     assert len(sink.audio()) == 400 * len(FRAMES) and is_unbroken(sink.blocks())
 
 
+def test_repeated_sigterm_still_ends_the_stream():
+    with listening() as sink:
+        with subprocess.Popen([*SEND, "pair.wav", "--loop", "--zmq", sink.endpoint]) as sender:
+            try:
+                wait_for(lambda: sink.delivered)
+            finally:
+                while sender.poll() is None:
+                    sender.terminate()
+                    time.sleep(0.0002)
+        sink.wait_for_ends(2)
+    assert sender.returncode == 0
+
+
 def test_loop_keeps_roles_of_different_rates_in_step_and_ends_on_sigterm():
     with listening() as sink:
         flags = f"clean.wav short_8k.wav --loop --speed 4 --zmq {sink.endpoint}"
