@@ -21,6 +21,7 @@ from sqmon.wire import Role, WireError
 
 _REFERENCE, _PROCESSED, _INPUT = Role  # quicker to look up than members
 _ORDER = operator.itemgetter(0)
+_LATEST_NS = 2**63
 _WIRE_FORMATS = {dtype: pcm_format for pcm_format, dtype in enumerate(wire.PCM_TYPES)}
 
 
@@ -72,13 +73,14 @@ class Tap:
         `time_ns` is the Unix time of their first sample; by default, their last one is now.
         A closed tap sends nothing.
         """
+        if time_ns is not None and not 0 <= time_ns < _LATEST_NS:
+            raise WireError("header", f"time_ns is {time_ns}, but must be Unix time in nanoseconds")
         pieces = []
         for role, given in ((_INPUT, input), (_REFERENCE, reference), (_PROCESSED, processed)):
             if given is not None:
                 samples, rate = _wire_samples(role, given), self._rate(role)
-                first_ns = time_ns
-                if first_ns is None:
-                    first_ns = time.time_ns() - len(samples) * NANOSECONDS // rate
+                lasts_ns = len(samples) * NANOSECONDS // rate
+                first_ns = time.time_ns() - lasts_ns if time_ns is None else int(time_ns)
                 most = rate // BLOCKS_PER_SECOND
                 for start in range(0, len(samples), most):
                     piece_ns = first_ns + start * NANOSECONDS // rate

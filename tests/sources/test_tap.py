@@ -71,6 +71,7 @@ def test_every_accepted_type_gives_the_same_audio(samples):
         (lambda tap: tap.send(RAMP, RAMP.astype(np.int64)), "int64"),
         (lambda tap: tap.send(RAMP, RAMP.tobytes()), "frombuffer"),
         (lambda tap: tap.send(RAMP, input=RAMP), 'no entry for "input"'),
+        (lambda tap: tap.send(RAMP, time_ns=-1), "Unix time in nanoseconds"),
         (lambda tap: tap.skip("output", 1), "not a role"),
         (lambda tap: tap.skip("reference", -1), "only go forward"),
         (lambda tap: Tap("a\nb", 16000, free_endpoint()), "control character"),
@@ -88,11 +89,12 @@ def test_misuse_raises_and_sends_nothing(misuse, words):
     assert [block.position for _, block in sink.delivered] == [0, 320]
 
 
-def test_skip_leaves_a_gap_and_time_can_be_given():
+@pytest.mark.parametrize("time_ns", [12345, 12345.0])
+def test_skip_leaves_a_gap_and_time_can_be_given(time_ns):
     with listening() as sink, Tap("s", 16000, sink.endpoint) as tap:
         tap.send(processed=RAMP)
         tap.skip("processed", 100)
-        tap.send(processed=RAMP, time_ns=12345)
+        tap.send(processed=RAMP, time_ns=time_ns)
         wait_for(lambda: len(sink.delivered) == 2)
     assert sink.blocks(Role.PROCESSED)[1][2] == 420
     assert sink.blocks(Role.PROCESSED)[1].time_ns == 12345
