@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from sqmon.config.schema import Mistake, show
-from sqmon.config.sections import Clips, Http, Limits, Log
+from sqmon.config.sections import FORGET_AFTER_SECONDS, Clips, Http, Limits, Log
 from sqmon.config.sources import SourceConfig
 from sqmon.config.values import Listen, Shard
 from sqmon.stream.settings import MonitorSettings
@@ -21,7 +21,7 @@ class Group:
     labels: Mapping[str, str] = field(default_factory=dict, hash=False)
     settings: MonitorSettings = field(default_factory=MonitorSettings)
     histograms_only: bool = False
-    forget_after: float = 300.0
+    forget_after: float = FORGET_AFTER_SECONDS
 
 
 @dataclass(frozen=True, slots=True)

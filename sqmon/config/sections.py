@@ -15,6 +15,7 @@ RESERVED_LABELS = frozenset(
     {"stream", "group", "state", "role", "kind", "mode", "source", "measure", "reason", "outcome"}
     | {"le", "quantile", "job", "instance"}
 )
+FORGET_AFTER_SECONDS = 300.0
 _STANDARD = MonitorSettings()
 
 
@@ -53,7 +54,7 @@ class Defaults(Section):
     max_jump: Seconds = _STANDARD.max_jump
     labels: Labels = Field(default_factory=dict)
     histograms_only: bool = False
-    forget_after: Annotated[Seconds, Field(ge=1)] = 300.0
+    forget_after: Annotated[Seconds, Field(ge=1)] = FORGET_AFTER_SECONDS
 
 
 class GroupRule(Defaults):

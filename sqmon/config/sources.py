@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -210,6 +211,8 @@ _TYPES: dict[str, type[SourceConfig]] = {
 def _by_type(data: Any, info: ValidationInfo) -> SourceConfig:
     if not isinstance(data, dict):
         raise Unfit("a mapping with a name and a type")
+    if "type" not in data and (near := get_close_matches("type", data, n=1, cutoff=0.7)):
+        raise Mistake(f"unknown key {show(near[0])}. {suggest(near[0], ['type'])}", near[0])
     if not data.get("type"):
         raise Mistake(f'this source has no "type". Choose from {", ".join(_TYPES)}.')
     kind = data["type"].strip().lower() if isinstance(data["type"], str) else ""

@@ -1,1 +1,1 @@
-"""What senders and the monitor share of ZeroMQ: endpoints, CURVE keys and socket options."""
+"""Moving audio over ZeroMQ: the senders behind `Tap` and `send`, and what sources share."""

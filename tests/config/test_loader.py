@@ -131,6 +131,8 @@ def test_relative_paths_start_at_the_configs_folder(load, tmp_path):
         ("window: 8s", 1, 'belongs under "defaults"'),
         ("sources:\n- type: zeromq\n  bnd: x", 3, 'Did you mean "bind"?'),
         ("sources:\n- name: a\n  type: zeromqq", 3, 'Did you mean "zeromq"?'),
+        ("sources:\n- name: a\n  tpye: zeromq", 3, 'unknown key "tpye". Did you mean "type"?'),
+        ("sources:\n- name: a\n  rate: 8k", 2, 'this source has no "type"'),
         ("defaults:\n  step: 1\n  step: 2", 3, "'step' is repeated from line 2"),
         ("defaults:\n  window: 1s", 2, "PESQ needs at least 4 s"),
         ("groups:\n- name: a\n  match: a\n  step: 0", 4, "step is 0 s, but must be 0.1"),
