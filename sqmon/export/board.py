@@ -103,9 +103,9 @@ class Board:
         with self.lock:
             self.rejected[reason] += 1
 
-    def count_skipped(self, reason: str, count: int = 1) -> None:
+    def count_skipped(self, reason: str) -> None:
         with self.lock:
-            self.skipped[reason] += count
+            self.skipped[reason] += 1
 
     def entries(self) -> list[Entry]:
         with self.lock:

@@ -76,7 +76,9 @@ def test_metrics_doc_lists_exactly_the_metrics_of_a_scrape_with_their_types_and_
         if name.startswith("sqmon_"):
             scraped[name] = (family.type, labels - {"stream", "group", "codec", "site"})
     assert documented == scraped
-    assert all(f"`{reason}`" in text for reason in (*REJECT_REASONS, *SKIP_REASONS))
+    assert all(f"`{reason}`" in text for reason in SKIP_REASONS)
+    rejections = (ROOT / "docs/wire-format.md").read_text().partition("## Rejected messages")[2]
+    assert all(f"`{reason}`" in rejections for reason in REJECT_REASONS)
 
 
 def test_a_stream_exports_its_status_under_its_groups_labels(site):
@@ -141,9 +143,9 @@ def test_counters_start_at_zero_and_count_events(site):
     site.score("pstn-1")
     events = [WindowSkipped(0, "overload"), BlockRejected("samples", "")]
     site.board.publish("a", Group(), status(), events)
-    site.board.count_skipped("overload", 4)
+    site.board.count_skipped("overload")
     site.board.count_rejected("samples")
-    assert counts() == [1, 5, 2, 1]
+    assert counts() == [1, 2, 2, 1]
 
 
 def test_histograms_hold_every_frame_and_window_between_scrapes():
