@@ -61,6 +61,8 @@ def _explain_syntax(path: Path, content: bytes, error: yaml.MarkedYAMLError) -> 
     shown = {number + 1: lines[min(number, len(lines) - 1)].rstrip("\r") for number in numbers}
     if any("\t" in line for line in shown.values()):
         advice = "Indent with spaces, not tabs."
+    elif pasted := [n for n, line in enumerate(lines, 1) if "\xa0" in line.partition("#")[0]]:
+        advice = f"Line {pasted[0]} has a no-break space. Type a plain one in its place."
     else:
         advice = "Check the indentation, and quote values that hold any of : * # [ {"
     return "\n".join(

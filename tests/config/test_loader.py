@@ -161,6 +161,7 @@ def test_relative_paths_start_at_the_configs_folder(load, tmp_path):
         ("sources:\n- {type: device, device: a}\n- {type: device, device: b}", 3, "the name"),
         ("sources:\n- {type: zeromq_pcm, connect: 'a:1', rate: 8k, channels: 1}", 2, "channel 2"),
         ("defaults:\n\twindow: 8", 2, "not tabs"),
+        ("groups:\n- name:\xa0a\n  match: a", 3, "Line 2 has a no-break space"),
         ("listen: 1\n---\nlisten: 2", 2, "a second document"),
         ("listen: !!python/object/apply:os.getcwd []", 1, "tag"),
         ("- a\n- b", 1, "the config is a list"),
