@@ -1,4 +1,3 @@
-import re
 import shutil
 import sys
 import textwrap
@@ -9,6 +8,7 @@ from click.testing import CliRunner
 
 from sqmon.cli.main import main
 from sqmon.config import load_config
+from tests.manual import examples
 from tests.sources.pulse import need_portaudio
 from tests.support import ROOT, program
 
@@ -31,9 +31,9 @@ def test_annotated_example_states_the_real_defaults():
     assert load_config(CONFIGS / "sqmon.yaml") == load_config(None)
 
 
-@pytest.mark.parametrize("page", ["config.md", "sources.md"])
+@pytest.mark.parametrize("page", ["config.md", "sources.md", "page.md", "pesq.md", "alerts.md"])
 def test_configs_in_the_manual_load(page, tmp_path):
-    blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    blocks = examples(page, "yaml")
     assert blocks
     for block in blocks:
         (tmp_path / "sqmon.yaml").write_text(textwrap.dedent(block))
