@@ -1,5 +1,6 @@
 """The package's one Numba decorator, with an on-disk cache that follows imports."""
 
+import gc
 import hashlib
 import os
 import re
@@ -9,6 +10,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast, overload
 
 import numba
+import numpy as np
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -16,6 +19,8 @@ _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (sqmon[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 # Reordering lets sums vectorise. NaN and infinity keep their meaning.
 REORDER = {"reassoc", "contract", "nsz", "arcp"}
+# Numba compiles a kernel anew for each integer literal that it is passed, unless that is wrapped.
+plain_int = cast(Callable[[int], int], np.int64)
 
 
 @overload
@@ -30,6 +35,8 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
     if function is None:
         return partial(kernel, **options)
     options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
+    if options.get("no_cpython_wrapper"):  # its code is cached as part of each caller
+        return numba.njit(**options)(function)
     users_directory = numba.config.CACHE_DIR
     # Numba picks a function's cache directory now, and has no per-function option for it.
     numba.config.CACHE_DIR = _cache_directory(Path(function.__code__.co_filename), users_directory)
@@ -75,6 +82,25 @@ def _read(source: Path) -> tuple[str, list[Path]]:
             imported.append(path.with_suffix(".py"))
     return text, [path for path in imported if path.exists()]
 
+
+class _CollectRarely(event.Listener):  # type: ignore[misc]
+    """Spares a tenth of compile time, which went on searching Numba's growing heap for garbage."""
+
+    _OBJECTS = 50_000
+
+    def __init__(self) -> None:
+        self._usual: list[tuple[int, int, int]] = []  # compilations nest, under Numba's one lock
+
+    def on_start(self, _: event.Event) -> None:
+        self._usual.append(gc.get_threshold())
+        gc.set_threshold(self._OBJECTS)
+
+    def on_end(self, _: event.Event) -> None:
+        if self._usual:  # empty if this module was imported during a compilation
+            gc.set_threshold(*self._usual.pop())
+
+
+event.register("numba:compile", _CollectRarely())
 
 # Kernels that only kernels call need no wrapper, and reference counts only if they allocate.
 allocating_kernel = kernel(no_cpython_wrapper=True)

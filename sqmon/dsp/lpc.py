@@ -9,7 +9,7 @@ import numpy as np
 
 from sqmon.dsp.arrays import FloatArray
 from sqmon.dsp.framing import EPS, FrameGrid, Signal
-from sqmon.dsp.jit import REORDER, kernel
+from sqmon.dsp.jit import REORDER, allocating_kernel, kernel
 
 _LAGS_AT_ONCE = 6
 
@@ -60,7 +60,7 @@ def _autocorrelate(
                     correlations[side, lag + k, m] = sums[k]
 
 
-@kernel
+@allocating_kernel
 def row(array: FloatArray, index: int) -> FloatArray:
     """array[index], for loops that step backwards through rows.
 
@@ -101,7 +101,7 @@ def _fit(
             residuals[side, m] = max(residuals[side, m], least)
 
 
-@kernel
+@allocating_kernel
 def _levinson(r: FloatArray, a: FloatArray, residual: FloatArray, reflection: FloatArray) -> None:
     """The Levinson-Durbin recursion, with no regularisation. `reflection` is scratch."""
     lags, frames = r.shape

@@ -13,7 +13,7 @@ import numpy as np
 from sqmon.dsp import polyphase
 from sqmon.dsp.arrays import Float32Array, IntArray
 from sqmon.dsp.framing import hann
-from sqmon.dsp.jit import inner_kernel, kernel
+from sqmon.dsp.jit import allocating_kernel, inner_kernel, kernel, plain_int
 from sqmon.dsp.lane_fft import FftPlan, fft_plan, lane_window
 from sqmon.dsp.lane_spectra import Bands, power_spectra, sparse_bands, sum_bands
 from sqmon.dsp.lanes import LANES, load, spaced_starts, splat, store, total
@@ -137,7 +137,7 @@ def _frame_energies(
     return energies
 
 
-@kernel
+@allocating_kernel
 def _loud_frames(energies: Float32Array) -> IntArray:
     strongest = np.float32(0)
     for energy in energies:
@@ -234,7 +234,7 @@ def _analyse(
             for index in range(count):
                 _rebuild(resampler, sides[side], window, kept, stale[first + index], rebuilt[index])
             power_spectra(plan, flat[: count * FRAME], spaced_starts(0, FRAME), window, work, power)
-            sum_bands(bands, power, sums, 0, LANES)
+            sum_bands(bands, power, sums, plain_int(0), plain_int(LANES))
             for band in range(BANDS):
                 row = (side * BANDS + band) * (len(kept) - 1)
                 for index in range(count):

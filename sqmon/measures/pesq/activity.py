@@ -6,11 +6,11 @@ from functools import cache
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array, FloatArray
-from sqmon.dsp.jit import inner_kernel, kernel, summing_kernel
+from sqmon.dsp.jit import inner_kernel, kernel, plain_int, summing_kernel
 from sqmon.dsp.lane_filters import Cascade, cascade, filter_by_biquads
 from sqmon.dsp.lanes import LANES, load, splat, store, total
 from sqmon.measures.pesq import tables
-from sqmon.measures.pesq.axis import CLEAN, DEGRADED, Axis, plain_int
+from sqmon.measures.pesq.axis import CLEAN, DEGRADED, Axis
 from sqmon.measures.pesq.listening import fade_ends
 
 _LONGEST_CLICK = 4  # blocks

@@ -4,13 +4,12 @@ Time is counted in samples or in blocks of 4 ms. A signal starts after a guard o
 followed by a tail for its filters' ringing. A delay is positive if the degraded signal is late.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array
-from sqmon.dsp.jit import inlined_kernel
+from sqmon.dsp.jit import inlined_kernel, plain_int
 
 BLOCKS_PER_SECOND = 250
 GUARD = 75  # blocks
@@ -18,8 +17,6 @@ TAIL = 80  # blocks
 LONG_FRAME = 128  # blocks in the transforms that stand in for one of the whole signal
 CLEAN, DEGRADED = 0, 1  # rows of the arrays that hold both signals
 
-# Numba compiles a kernel anew for each integer literal that it is passed, unless that is wrapped.
-plain_int = cast(Callable[[int], int], np.int64)
 FORWARD, BACKWARD = plain_int(1), plain_int(-1)
 
 # Blocks [start, stop) of the clean signal, with their delays in samples. In a kernel, a record

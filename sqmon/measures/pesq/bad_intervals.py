@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array, FloatArray, IntArray
-from sqmon.dsp.jit import allocating_kernel, inner_kernel, step_kernel, summing_kernel
+from sqmon.dsp.jit import allocating_kernel, inner_kernel, plain_int, step_kernel, summing_kernel
 from sqmon.dsp.lane_fft import FftPlan, transform
 from sqmon.dsp.lane_spectra import correlate
 from sqmon.dsp.lanes import LANES, spaced_starts
-from sqmon.measures.pesq.axis import Axis, plain_int
+from sqmon.measures.pesq.axis import Axis
 from sqmon.measures.pesq.hearing import (
     FRAME,
     HOP,

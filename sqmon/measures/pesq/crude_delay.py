@@ -3,7 +3,7 @@
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array, IntArray
-from sqmon.dsp.jit import allocating_kernel, inner_kernel
+from sqmon.dsp.jit import allocating_kernel, inner_kernel, step_kernel
 from sqmon.dsp.lanes import LANES, broadcast, greater_bits, largest, load, maximum, splat, store
 from sqmon.measures.pesq.axis import BACKWARD, FORWARD
 
@@ -131,7 +131,7 @@ def growing_lags(
     return lags
 
 
-@allocating_kernel
+@step_kernel
 def crude_lag(envelopes: Envelopes, start: int, stop: int, prior: int) -> int:
     """Return the delay in blocks of one range of blocks, given a prior delay."""
     start = max(start, -prior)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array, FloatArray, IntArray
-from sqmon.dsp.jit import allocating_kernel, inner_kernel, kernel, step_kernel
+from sqmon.dsp.jit import allocating_kernel, inner_kernel, kernel, plain_int, step_kernel
 from sqmon.dsp.lane_fft import FftPlan
 from sqmon.dsp.lanes import LANES, take_starts
 from sqmon.measures.pesq.axis import (
@@ -17,7 +17,6 @@ from sqmon.measures.pesq.axis import (
     TAIL,
     Axis,
     divide,
-    plain_int,
 )
 from sqmon.measures.pesq.bad_intervals import Aligned, realign_bad_intervals
 from sqmon.measures.pesq.hearing import (

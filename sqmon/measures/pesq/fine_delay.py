@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array, FloatArray
-from sqmon.dsp.jit import allocating_kernel, inner_kernel
+from sqmon.dsp.jit import allocating_kernel, inner_kernel, plain_int
 from sqmon.dsp.lane_fft import FftPlan, fft_plan, transform
 from sqmon.dsp.lane_spectra import correlate
 from sqmon.dsp.lanes import LANES, absolute, load, maximum, spaced_starts, splat, store
-from sqmon.measures.pesq.axis import BLOCKS_PER_SECOND, hann, plain_int
+from sqmon.measures.pesq.axis import BLOCKS_PER_SECOND, hann
 
 FRAME = 16  # blocks
 HOP = 4  # blocks

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array, FloatArray
-from sqmon.dsp.jit import allocating_kernel, inlined_kernel, inner_kernel
+from sqmon.dsp.jit import allocating_kernel, inlined_kernel, inner_kernel, plain_int
 from sqmon.dsp.lane_fft import FftPlan, Starts, fft_plan
 from sqmon.dsp.lane_math import exp2, log2
 from sqmon.dsp.lane_spectra import Bands, power_spectra, sparse_bands, sum_bands
@@ -29,7 +29,7 @@ from sqmon.dsp.lanes import (
     where_greater,
 )
 from sqmon.measures.pesq import tables
-from sqmon.measures.pesq.axis import BLOCKS_PER_SECOND, hann, plain_int
+from sqmon.measures.pesq.axis import BLOCKS_PER_SECOND, hann
 
 FRAME = 8  # blocks
 HOP = 4  # blocks

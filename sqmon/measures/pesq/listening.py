@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array, FloatArray
-from sqmon.dsp.jit import inner_kernel, kernel, step_kernel
+from sqmon.dsp.jit import inner_kernel, kernel, plain_int, step_kernel
 from sqmon.dsp.lane_fft import FftPlan, fft_plan
 from sqmon.dsp.lane_filters import (
     Cascade,
@@ -27,7 +27,6 @@ from sqmon.measures.pesq.axis import (
     LONG_FRAME,
     TAIL,
     Axis,
-    plain_int,
 )
 from sqmon.measures.table import PesqMode
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array
-from sqmon.dsp.jit import allocating_kernel, inner_kernel, step_kernel
-from sqmon.measures.pesq.axis import BACKWARD, DEGRADED, FORWARD, SEGMENT, Axis, plain_int
+from sqmon.dsp.jit import allocating_kernel, inner_kernel, plain_int, step_kernel
+from sqmon.measures.pesq.axis import BACKWARD, DEGRADED, FORWARD, SEGMENT, Axis
 from sqmon.measures.pesq.crude_delay import LAGS, add_products, excerpt, growing_lags, zeros
 from sqmon.measures.pesq.fine_delay import FRAME, HOP, FineFrames, grid, vote
 from sqmon.measures.pesq.utterances import MOST_SPLIT_SEGMENTS, Evidence, Segments, keep_inside

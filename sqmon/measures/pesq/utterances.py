@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sqmon.dsp.arrays import Float32Array
-from sqmon.dsp.jit import inner_kernel, step_kernel
+from sqmon.dsp.jit import inner_kernel, plain_int, step_kernel
 from sqmon.measures.pesq.activity import next_run
-from sqmon.measures.pesq.axis import DEGRADED, FORWARD, GUARD, SEGMENT, Axis, divide, plain_int
+from sqmon.measures.pesq.axis import DEGRADED, FORWARD, GUARD, SEGMENT, Axis, divide
 from sqmon.measures.pesq.crude_delay import Envelopes, crude_lag
 from sqmon.measures.pesq.fine_delay import HOP, TALLY, FineFrames, grid, vote
 
