@@ -4,7 +4,8 @@ A frame's result depends on neither its lane nor its neighbours. Even and odd sa
 complex signal of half the size, which is transformed in place by decimation in time. That
 *packed* spectrum is turned into bins, two at a time, by whatever consumes it.
 
-Buffers are flat float32 arrays of `plan.size * LANES`, in which row n starts at n * LANES.
+Buffers are flat arrays of `plan.size * LANES`, in which row n starts at n * LANES. They, the signal
+and the window have the plan's precision, which is float32 unless float64 is asked for.
 """
 
 from functools import cache
@@ -12,26 +13,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sqmon.dsp.arrays import Float32Array, IntArray
+from sqmon.dsp.arrays import Float32Array, Floats, IntArray
 from sqmon.dsp.jit import inlined_kernel, inner_kernel
-from sqmon.dsp.lanes import LANES, TILE, Lanes, broadcast, gather, load, splat, store
+from sqmon.dsp.lanes import LANES, TILE, Lanes, broadcast, gather, load, store, zero_for
 
 Starts = tuple[int, ...]
 
 _POINT = 2 * LANES  # floats in one complex point: a row of real parts, then one of imaginary
-_CACHED_POINTS = 256  # so many points stay in the L1 cache while their passes run
+_CACHED_BYTES = 2**14  # so much stays in the L1 cache while its passes run
 
 
 class FftPlan(NamedTuple):
     size: int
     radix_two: bool  # whether one radix-2 pass comes before the radix-4 passes
-    twiddles: Float32Array  # row q + j: w, w^2 and w^3 for w = exp(-2 pi i j / 4q)
-    rotations: Float32Array  # row k: exp(-2 pi i k / size)
+    twiddles: Floats  # row q + j: w, w^2 and w^3 for w = exp(-2 pi i j / 4q)
+    rotations: Floats  # row k: exp(-2 pi i k / size)
     places: IntArray  # where each point goes before the passes: bit-reversed order
 
 
 @cache
-def fft_plan(size: int) -> FftPlan:
+def fft_plan(size: int, precision: type = np.float32) -> FftPlan:
     """Return the tables for a size that is a power of two, at least 16."""
     if size < 16 or size & (size - 1):
         raise ValueError(f"the size of an FFT must be a power of two from 16, not {size}")
@@ -40,13 +41,13 @@ def fft_plan(size: int) -> FftPlan:
     for _ in range(bits):
         places = np.concatenate([2 * places, 2 * places + 1])
     turns = np.concatenate([[0], *(np.arange(2**n) / 2 ** (n + 2) for n in range(bits - 1))])
-    twiddles = _phasors(np.outer(turns, [1, 2, 3]))
-    rotations = _phasors(np.arange(size // 4 + 1)[:, None] / size)
+    twiddles = _phasors(np.outer(turns, [1, 2, 3]), precision)
+    rotations = _phasors(np.arange(size // 4 + 1)[:, None] / size, precision)
     return FftPlan(size, bits % 2 == 1, twiddles, rotations, places * _POINT)
 
 
-def _phasors(turns: np.ndarray) -> Float32Array:
-    return np.asarray(np.exp(-2j * np.pi * turns), np.complex64).view(np.float32)
+def _phasors(turns: np.ndarray, precision: type) -> Floats:
+    return np.asarray(np.exp(-2j * np.pi * turns).view(np.float64), precision)
 
 
 def lane_window(window: np.ndarray) -> Float32Array:
@@ -55,11 +56,9 @@ def lane_window(window: np.ndarray) -> Float32Array:
 
 
 @inner_kernel
-def _radix_four_passes(
-    points: Float32Array, count: int, first_quarter: int, twiddles: Float32Array
-) -> None:
+def _radix_four_passes(points: Floats, count: int, first_quarter: int, twiddles: Floats) -> None:
     """Join transforms of `first_quarter` points, four at a time and depth first, into one."""
-    leaf = min(count, _CACHED_POINTS)
+    leaf = min(count, _CACHED_BYTES // (_POINT * points.itemsize))
     for end in range(leaf, count + 1, leaf):
         quarter = first_quarter
         while quarter < count and end & (4 * quarter - 1) == 0:
@@ -96,10 +95,10 @@ def _radix_four_passes(
 
 @inlined_kernel
 def _windowed_tile(
-    signal: Float32Array, starts: Starts, window: Float32Array, offset: int
+    signal: Floats, starts: Starts, window: Floats, offset: int
 ) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     if offset + TILE > window.size:
-        zero = splat(0)
+        zero = zero_for(signal)
         return zero, zero, zero, zero
     a, b, c, d = gather(signal, starts, offset)
     return (
@@ -112,7 +111,7 @@ def _windowed_tile(
 
 @inner_kernel
 def transform(
-    plan: FftPlan, signal: Float32Array, starts: Starts, window: Float32Array, packed: Float32Array
+    plan: FftPlan, signal: Floats, starts: Starts, window: Floats, packed: Floats
 ) -> None:
     """Write the packed spectra of the windowed frames at `starts`. Outside, the signal is zero.
 
@@ -138,7 +137,7 @@ def transform(
 
 
 @inlined_kernel
-def read_bins(plan: FftPlan, packed: Float32Array, k: int) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+def read_bins(plan: FftPlan, packed: Floats, k: int) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     """Return twice the bins k and size/2 - k (real, imaginary, real, imaginary), k <= size/4."""
     low, high = k * _POINT, (-k & ((plan.size >> 1) - 1)) * _POINT
     ar, ai = load(packed, low), load(packed, low + LANES)
@@ -151,7 +150,7 @@ def read_bins(plan: FftPlan, packed: Float32Array, k: int) -> tuple[Lanes, Lanes
 
 @inlined_kernel
 def write_bins(
-    plan: FftPlan, frames: Float32Array, k: int, bins: tuple[Lanes, Lanes, Lanes, Lanes]
+    plan: FftPlan, frames: Floats, k: int, bins: tuple[Lanes, Lanes, Lanes, Lanes]
 ) -> None:
     """Set the bins k and size/2 - k for `run_passes`, which needs every k from 0 to size/4."""
     ar, ai, br, bi = bins
@@ -167,7 +166,7 @@ def write_bins(
 
 
 @inner_kernel
-def run_passes(plan: FftPlan, frames: Float32Array) -> None:
+def run_passes(plan: FftPlan, frames: Floats) -> None:
     """Transform points that are in their `places`.
 
     After `write_bins`, this gives rows of samples that are `plan.size` times too large.

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sqmon.dsp.arrays import Float32Array, IntArray
-from sqmon.dsp.jit import inner_kernel, kernel
+from sqmon.dsp.arrays import Float32Array, Floats, IntArray
+from sqmon.dsp.jit import inlined_kernel, inner_kernel, kernel
 from sqmon.dsp.lane_fft import FftPlan, Starts, read_bins, run_passes, transform, write_bins
-from sqmon.dsp.lanes import LANES, broadcast, load, splat, store, take_starts
+from sqmon.dsp.lanes import LANES, Lanes, broadcast, load, splat, store, take_starts
 
 
 class Bands(NamedTuple):
@@ -80,16 +80,24 @@ def band_powers(
     return sums
 
 
+@inlined_kernel
+def cross_bins(
+    plan: FftPlan, first: Floats, second: Floats, k: int, scale: float
+) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    """From packed spectra F and G, return scale conj(F) G, at the bins that `read_bins` gives."""
+    ar, ai, br, bi = read_bins(plan, first, k)
+    cr, ci, dr, di = read_bins(plan, second, k)
+    scale *= 0.25
+    low_re, low_im = scale * (ar * cr + ai * ci), scale * (ar * ci - ai * cr)
+    return low_re, low_im, scale * (br * dr + bi * di), scale * (br * di - bi * dr)
+
+
 @inner_kernel
 def correlate(
     plan: FftPlan, first: Float32Array, second: Float32Array, correlation: Float32Array
 ) -> None:
     """From the packed spectra of f and g, write sum(f[n] g[(n + lag) % size]) to row `lag`."""
-    scale = 0.25 / plan.size
+    scale = 1 / plan.size
     for k in range(plan.size // 4 + 1):
-        ar, ai, br, bi = read_bins(plan, first, k)
-        cr, ci, dr, di = read_bins(plan, second, k)
-        low_re, low_im = scale * (ar * cr + ai * ci), scale * (ar * ci - ai * cr)
-        high_re, high_im = scale * (br * dr + bi * di), scale * (br * di - bi * dr)
-        write_bins(plan, correlation, k, (low_re, low_im, high_re, high_im))
+        write_bins(plan, correlation, k, cross_bins(plan, first, second, k, scale))
     run_passes(plan, correlation)

@@ -2,25 +2,27 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sqmon.dsp.arrays import FloatArray
+from sqmon.dsp.arrays import FloatArray, Floats
 from sqmon.dsp.jit import kernel
+from sqmon.dsp.lane_fft import FftPlan, fft_plan, transform
+from sqmon.dsp.lane_spectra import cross_bins
+from sqmon.dsp.lanes import LANES, spaced_starts, total
 
 # Added to the diagonal, as a share of it, so that band-limited or dependent sources still factor.
 # The first moves a ratio of 80 dB by under 0.001 dB, and the rest are for when rounding beats it.
 LOADINGS = (1e-13, 1e-11, 1e-9, 1e-7)
-_BLOCK_LAGS = 8  # a block's length, in spans of all the lags
-_BLOCKS_AT_ONCE = 8  # keeps the spectra in the processor's cache
+_BLOCK_SPANS = 16  # a block's length, in spans of all the lags. With under 4, `work` is too small.
+_LEAST_SPAN = 8  # half the shortest transform
 
 Spectra = NDArray[np.complex128]
 
 
 def correlations(
-    signals: Sequence[NDArray[np.floating[Any]]], sources: int, lags: int
+    signals: Sequence[Floats], sources: int, lags: int
 ) -> tuple[FloatArray, FloatArray]:
     """Correlate the first `sources` signals with all of them, which have one length.
 
@@ -28,39 +30,50 @@ def correlations(
     Each block is correlated circularly, which needs no padding. What wraps round should have met
     the head of the next block, and short transforms of the edges put that right.
     """
-    size, count = _BLOCK_LAGS * lags, len(signals)
-    batch = _BLOCKS_AT_ONCE * size
-    buffer = np.zeros((count, batch + size))
-    blocks = buffer.reshape(count, -1, size)
-    spectra = np.empty((count, _BLOCKS_AT_ONCE, size // 2 + 1), np.complex128)
+    span = max(1 << (lags - 1).bit_length(), _LEAST_SPAN)
+    size, count = _BLOCK_SPANS * span, len(signals)
+    batch = LANES * size
+    block_plan, edge_plan = fft_plan(size, np.float64), fft_plan(2 * span, np.float64)
+    # One allocation, since the allocator keeps a block of this size for the next call.
+    buffer, work = np.empty((2, count, batch + size))
+    blocks = buffer.reshape(count, LANES + 1, size)
+    edges = np.empty((sources + count, LANES, span))
     circular = np.zeros((sources, count, size // 2 + 1), np.complex128)
-    wrapped = np.zeros((sources, count, lags + 1), np.complex128)
-    edges = np.zeros((sources + count, _BLOCKS_AT_ONCE, 2 * lags))
-    energies = np.zeros(count)
+    wrapped = np.zeros((sources, count, span + 1), np.complex128)
+    energies, ones = np.zeros(count), np.ones(size)
     for start in range(0, len(signals[0]), batch):
         for row, signal in zip(buffer, signals, strict=True):
-            part = signal[start : start + batch + lags]
-            row[: len(part)], row[len(part) : batch + lags] = part, 0
+            part = signal[start : start + batch + span]
+            row[: len(part)], row[len(part) : batch + span] = part, 0
         energies += np.vecdot(buffer[:, :batch], buffer[:, :batch])
-        np.fft.rfft(blocks[:, :-1], out=spectra)
-        _add_cross_spectra(spectra[:sources], spectra, circular)
-        edges[:sources, :, :lags] = blocks[:sources, :-1, -lags:]
-        np.subtract(blocks[:, 1:, :lags], blocks[:, :-1, :lags], out=edges[sources:, :, :lags])
-        of_edges = np.fft.rfft(edges)
-        _add_cross_spectra(of_edges[:sources], of_edges[sources:], wrapped)
-    return np.fft.irfft(circular)[..., :lags] + np.fft.irfft(wrapped)[..., lags:], energies
+        edges[:sources] = blocks[:sources, :-1, -span:]
+        np.subtract(blocks[:, 1:, :span], blocks[:, :-1, :span], out=edges[sources:])
+        _add_cross_spectra(block_plan, buffer, ones, work, circular)
+        _add_cross_spectra(edge_plan, edges.reshape(len(edges), -1), ones[:span], work, wrapped)
+    lagged = np.fft.irfft(circular)[..., :span] + np.fft.irfft(wrapped)[..., span:]
+    return lagged[..., :lags], energies
 
 
-@kernel(fastmath={"contract"})
-def _add_cross_spectra(firsts: Spectra, seconds: Spectra, totals: Spectra) -> None:
-    """Add to totals[i, j] the sum over blocks of conj(firsts[i]) seconds[j]."""
-    for i in range(len(firsts)):
-        for j in range(len(seconds)):
-            total = totals[i, j]
-            for block in range(firsts.shape[1]):
-                x, y = firsts[i, block], seconds[j, block]
-                for k in range(len(total)):
-                    total[k] += x[k].conjugate() * y[k]
+@kernel
+def _add_cross_spectra(
+    plan: FftPlan, signals: FloatArray, window: FloatArray, work: FloatArray, totals: Spectra
+) -> None:
+    """Add to totals[i, j] the sum of conj(X) Y over LANES frames that lie end to end.
+
+    X is the spectrum of a frame of signal i, and Y that of the j-th of the last signals.
+    """
+    firsts, seconds, bins = totals.shape
+    packed = work.reshape(-1)[: len(signals) * plan.size * LANES].reshape(len(signals), -1)
+    for row in range(len(signals)):
+        transform(plan, signals[row], spaced_starts(0, window.size), window, packed[row])
+    for i in range(firsts):
+        for j in range(seconds):
+            first, second, sums = packed[i], packed[len(signals) - seconds + j], totals[i, j]
+            for k in range(bins // 2 + 1):
+                low_re, low_im, high_re, high_im = cross_bins(plan, first, second, k, 1.0)
+                sums[k] += complex(total(low_re), total(low_im))
+                if 2 * k < bins - 1:
+                    sums[bins - 1 - k] += complex(total(high_re), total(high_im))
 
 
 def projected_energies(among: FloatArray, with_targets: FloatArray) -> FloatArray:
@@ -69,16 +82,12 @@ def projected_energies(among: FloatArray, with_targets: FloatArray) -> FloatArra
     The arguments are `correlations` of the sources, none of them silent, with themselves and with
     the targets. For the normal equations T h = c, the energy is |L⁻¹c|² where T = LLᵀ.
     """
-    sources = len(among)
     for loading in LOADINGS:
-        at_lag_0 = among[:, :, 0] * (1 + loading * np.eye(sources))
-        first_columns = _by_lag(among)
-        first_columns[:, :sources] = at_lag_0
-        forward = np.linalg.solve(np.linalg.cholesky(at_lag_0), first_columns)
+        forward, whitened = _by_lag(among), _by_lag(with_targets)
+        _factor_first_rows(forward, loading)
         backward = forward.copy()
-        backward[:, :sources] = 0
-        whitened = _by_lag(with_targets)
-        if _whiten(np.ascontiguousarray(forward), backward, whitened):
+        backward[:, : len(among)] = 0
+        if _whiten(forward, backward, whitened):
             energies: FloatArray = np.vecdot(whitened, whitened)
             return energies
     raise np.linalg.LinAlgError("the correlations are not those of real signals")
@@ -87,6 +96,19 @@ def projected_energies(among: FloatArray, with_targets: FloatArray) -> FloatArra
 def _by_lag(values: FloatArray) -> FloatArray:
     """Lay r[i, j, k] out as row j, in the order of T's rows: by lag k, then by source i."""
     return values.transpose(1, 2, 0).copy().reshape(values.shape[1], -1)
+
+
+@kernel
+def _factor_first_rows(rows: FloatArray, loading: float) -> None:
+    """Turn the first rows of T into those of Lᵀ, by Cholesky's method. Failure leaves NaN."""
+    for i in range(len(rows)):
+        rows[i, i] *= 1 + loading
+        for above in range(i):
+            for n in range(rows.shape[1]):
+                rows[i, n] -= rows[above, i] * rows[above, n]
+        root = math.sqrt(rows[i, i])
+        for n in range(rows.shape[1]):
+            rows[i, n] /= root
 
 
 @kernel(fastmath={"contract"})

@@ -112,18 +112,23 @@ def _ratios(sources: list[Signal], estimates: list[Signal], targets: int) -> Flo
         which = f"reference {energies.argmin()}" if targets > 1 else "the reference"
         raise NoSpeechError(f"{which} is silent (all zeros), so it has no speech to score.")
 
-    def fit(chosen: Sequence[int]) -> FloatArray:
-        return projected_energies(lagged[np.ix_(chosen, chosen)], lagged[chosen, count:])
+    def fit(chosen: list[int]) -> FloatArray:
+        rows = lagged[chosen]
+        return projected_energies(rows[:, chosen], rows[:, count:])
 
     by_target = np.array([fit([index]) for index in range(targets)])
     audible = np.flatnonzero(energies[:count]).tolist()
     by_all = fit(audible) if len(audible) > 1 else by_target[0]
-    total = energies[count:]
+    ratios = np.empty((3, targets, len(estimates)))
+    for estimate, (fitted, total) in enumerate(zip(by_all, energies[count:], strict=True)):
+        for target in range(targets):
+            ratios[:, target, estimate] = _split(by_target[target, estimate], fitted, total)
+    return ratios
 
-    def ratio(part: FloatArray, whole: FloatArray) -> FloatArray:
-        rest = np.where(whole - part > _RESOLUTION * total, whole - part, 0)
-        decibels: FloatArray = np.vectorize(ratio_db, [float])(part, rest)
-        return decibels
 
-    ratios = ratio(by_target, total), ratio(by_target, by_all), ratio(by_all, total)
-    return np.stack(np.broadcast_arrays(*ratios))
+def _split(by_target: float, by_all: float, total: float) -> list[float]:
+    """Return SDR, SIR and SAR from an estimate's energy, and how much of it each fit explains."""
+    return [
+        ratio_db(part, whole - part if whole - part > _RESOLUTION * total else 0)
+        for part, whole in ((by_target, total), (by_target, by_all), (by_all, total))
+    ]

@@ -23,7 +23,7 @@ def frames_of(signal, starts, length):
 
 @kernel
 def correlations(plan, signal, first_starts, second_starts, window):
-    buffers = np.empty((3, plan.size * LANES), np.float32)
+    buffers = np.empty((3, plan.size * LANES), signal.dtype)
     transform(plan, signal, take_starts(first_starts, 0), window, buffers[0])
     transform(plan, signal, take_starts(second_starts, 0), window, buffers[1])
     correlate(plan, buffers[0], buffers[1], buffers[2])
@@ -51,6 +51,19 @@ def test_every_bin_matches_scipy_even_for_frames_that_overhang_the_signal(size, 
     power = band_powers(fft_plan(size), NOISE, starts, lane_window(window), each_bin)
     expected = np.abs(scipy.fft.rfft(frames_of(NOISE, starts, length) * window, size)) ** 2
     np.testing.assert_allclose(power[:, :21].T, expected, atol=1e-6 * expected.max())
+
+
+@pytest.mark.parametrize("size", [16, 32, 1024, 8192])
+def test_float64_lanes_keep_their_precision(size):
+    signal, starts = NOISE / np.float64(3), np.linspace(-5, len(NOISE) - 5, LANES).astype(np.int64)
+    window, plan = np.hamming(size - TILE), fft_plan(size, np.float64)
+    result = correlations(plan, signal, starts, starts + 3, window).reshape(size, LANES).T
+    first, second = (
+        scipy.fft.rfft(frames_of(signal, starts + shift, len(window)) * window, size)
+        for shift in (0, 3)
+    )
+    expected = scipy.fft.irfft(first.conj() * second)
+    np.testing.assert_allclose(result, expected, rtol=0, atol=1e-14 * np.abs(expected).max())
 
 
 def test_bands_may_overlap_or_be_empty():
