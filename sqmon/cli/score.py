@@ -11,7 +11,7 @@ import click
 from sqmon.audio.files import ENCODINGS, STDIN
 from sqmon.cli.scores import formats, tables
 from sqmon.cli.scores.options import Options, check_options
-from sqmon.cli.scores.pairing import find_jobs
+from sqmon.cli.scores.pairing import cannot_read, find_jobs
 from sqmon.cli.scores.rows import Row
 from sqmon.cli.scores.thresholds import parse_thresholds
 from sqmon.errors import SqmonError
@@ -114,7 +114,7 @@ def _score(flags: dict[str, Any], options: Options) -> list[Row]:
     try:
         jobs = find_jobs(*paths)
     except OSError as error:
-        raise SqmonError(f"{error.filename}: it cannot be read ({error.strerror}).") from None
+        raise SqmonError(cannot_read(error)) from None
     if options.plot and len(jobs) > 1:
         raise click.UsageError(f"--plot draws one pair, but there are {len(jobs)}.")
     return run_jobs(jobs, options, flags["jobs"])

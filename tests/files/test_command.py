@@ -1,4 +1,5 @@
 import csv
+import errno
 import io
 import json
 import os
@@ -97,6 +98,23 @@ def test_folders_pair_by_name_and_report_what_has_no_partner(tmp_path):
     }
     assert list(outcomes) == list(expected)
     assert all(part in outcomes[name] for name, part in expected.items())
+
+
+def test_an_unreadable_subfolder_gets_a_row_and_the_rest_is_scored(tmp_path, monkeypatch):
+    for name in ("ref/a.wav", "out/a.wav", "out/locked/b.wav"):
+        save(tmp_path / name, CLEAN)
+
+    def listdir(path, usual=os.listdir):  # permissions alone would not stop root
+        if os.path.basename(path) == "locked":
+            raise PermissionError(errno.EACCES, "Permission denied", str(path))
+        return usual(path)
+
+    monkeypatch.setattr(os, "listdir", listdir)
+    problem = "out/locked: it cannot be read (Permission denied)."
+    rows = run_json("ref", "out", *QUICK, status=2)
+    outcomes = {row["processed"]: row.get("error") for row in rows}
+    assert outcomes == {"out/a.wav": None, "out/locked": problem}
+    assert problem in run("ref", "out/locked", *QUICK).stderr
 
 
 def test_one_reference_serves_a_folder_and_the_summary_is_of_the_scored(tmp_path):

@@ -14,6 +14,8 @@ from sqmon.export.clip_format import is_clip
 
 # The audio files of a folder, by relative name without the extension.
 Listing = Mapping[str, list[Path]]
+# Folders that could not be listed, each with its message.
+Unreadable = dict[Path, str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +51,8 @@ def find_jobs(first: Path, second: Path | None, noisy: Path | None) -> list[Job]
             )
             raise SqmonError(f"{path} {cause}, so it cannot be paired with the folder {processed}.")
     roots = [path for path in (reference, processed, noisy) if path and path.is_dir()]
-    listings = {root: _list_audio(root, roots) for root in roots}
+    unreadable: Unreadable = {}
+    listings = {root: _list_audio(root, roots, unreadable) for root in roots}
 
     def partner(of: Path, name: str, place: Path | None) -> Path | None:
         return _match(of, listings[place].get(name, []), place) if place in listings else place
@@ -66,7 +69,12 @@ def find_jobs(first: Path, second: Path | None, noisy: Path | None) -> list[Job]
         for name in listings[reference].keys() - listings[processed].keys():
             for file in listings[reference][name]:
                 jobs[name, file] = Job(file, None, problem=_no_partner(file, processed))
-    return [jobs[key] for key in sorted(jobs)]
+    refused = [Job(None, folder, problem=problem) for folder, problem in sorted(unreadable.items())]
+    return [jobs[key] for key in sorted(jobs)] + refused
+
+
+def cannot_read(error: OSError) -> str:
+    return f"{error.filename}: it cannot be read ({error.strerror})."
 
 
 def _clips(path: Path) -> list[Path]:
@@ -86,24 +94,29 @@ def _no_partner(file: Path, folder: Path) -> str:
     return f"{file}: it has no partner of the same name in {folder}."
 
 
-def _list_audio(root: Path, roots: list[Path]) -> Listing:
+def _list_audio(root: Path, roots: list[Path], unreadable: Unreadable) -> Listing:
     listing = defaultdict(list)
     # One of the folders may lie inside another.
-    for path in _walk(root, visited={path.resolve() for path in roots}):
+    for path in _walk(root, {path.resolve() for path in roots}, unreadable):
         # macOS spells accents with combining marks, where other systems use one character.
         name = unicodedata.normalize("NFC", str(path.relative_to(root).with_suffix("")))
         listing[name].append(path)
     if not listing:
-        raise SqmonError(f"{root} holds no audio files.")
+        causes = (problem for folder, problem in unreadable.items() if folder.is_relative_to(root))
+        raise SqmonError(next(causes, f"{root} holds no audio files."))
     return dict(listing)
 
 
-def _walk(root: Path, visited: set[Path]) -> Iterator[Path]:
+def _walk(root: Path, visited: set[Path], unreadable: Unreadable) -> Iterator[Path]:
     """Yield the audio files under a folder, following links but not into a loop."""
     waiting = [(root, visited)]
     while waiting:
         folder, above = waiting.pop()
-        names = sorted(os.listdir(folder))
+        try:
+            names = sorted(os.listdir(folder))
+        except OSError as error:
+            unreadable[folder] = cannot_read(error)
+            continue
         for path in (folder / name for name in names if not name.startswith(".")):
             if os.path.isdir(path):
                 if (target := path.resolve()) not in above:
