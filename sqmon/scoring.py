@@ -119,15 +119,24 @@ def score(
     clean, output = resample(clean, given_rate, rate), resample(output, given_rate, rate)
     noisy = None if input is None else resample(check_signal(input, "input"), given_rate, rate)
     reach = max_delay if align else 0
-    audio = _line_up(clean, output, noisy, reach, scores)
+    if reach:
+        clean = clean.astype(np.float32, copy=False)
+    gains = [key for key in table.IMPROVEMENTS if noisy is not None and _base_key(key) in keys]
+    uncut = (clean, output) if "pesq" in keys and not reach and pauses == "keep" else None
+    # A signal takes 230 MB an hour, so each is let go as soon as it has a successor.
+    del reference, processed, input
+    output, start, stop = _line_up(clean, output, reach, scores)
+    if noisy is not None:
+        noisy, stop = _line_up_input(clean, noisy, stop, reach, rate)
+    audio = _Audio(clean, _padded(output, stop), noisy).part(start, stop)
+    del clean, output, noisy
     if pauses == "skip":
         audio = _without_pauses(audio, rate)
-    gains = [key for key in table.IMPROVEMENTS if noisy is not None and _base_key(key) in keys]
     values = _measure(audio, [*keys, *gains], scores, workers)
-    if "pesq" in keys and not reach and pauses == "keep" and _was_cut(audio, clean, output, rate):
+    if uncut and _was_cut(audio, *uncut, rate):
         from sqmon.measures.pesq import pesq
 
-        values["pesq"] = pesq(clean, output, rate, scores.pesq_mode)
+        values["pesq"] = pesq(*uncut, rate, scores.pesq_mode)
     scores.update({key: values[key] for key in keys})
     scores.improvements = {key: values[key] for key in gains}
     return scores
@@ -153,9 +162,9 @@ def _base_key(improvement: str) -> str:
 
 
 def _line_up(
-    reference: Signal, processed: Signal, noisy: Signal | None, max_delay: float, scores: Scores
-) -> _Audio:
-    """Put the signals on the reference's time axis, and keep the span that is to be scored."""
+    reference: Signal, processed: Signal, max_delay: float, scores: Scores
+) -> tuple[Signal, int, int]:
+    """Return the output on the reference's time axis, and the span that is to be scored."""
     rate = scores.analysis_rate
     if (shortest := min(len(reference), len(processed))) < LEAST_SECONDS * rate:
         raise TooShortError(
@@ -164,7 +173,6 @@ def _line_up(
         )
     start, stop = 0, shortest
     if max_delay:
-        reference = reference.astype(np.float32, copy=False)
         aligned = _align(reference, processed, "output", rate, max_delay)
         _record_alignment(aligned, scores)
         processed, start, stop = aligned[:3]
@@ -180,14 +188,19 @@ def _line_up(
     if (missing := (len(reference) - stop) / rate) > FORGIVEN_SHORTFALL:
         scores.notes.append(f"the output ends {missing:.1f} s early, and counts as dead from there")
         stop = len(reference)
-    if noisy is not None:
-        end = len(noisy)
-        if max_delay:
-            noisy, _, end = _align(reference, noisy, "input", rate, max_delay)[:3]
-        if (missing := (stop - end) / rate) > FORGIVEN_SHORTFALL:
-            raise TooShortError(f"the input ends {missing:.1f} s before the other signals.")
-        stop = min(stop, end)
-    return _Audio(reference, _padded(processed, stop), noisy).part(start, stop)
+    return processed, start, stop
+
+
+def _line_up_input(
+    reference: Signal, noisy: Signal, stop: int, max_delay: float, rate: int
+) -> tuple[Signal, int]:
+    """Return the input on the reference's time axis, and where the span to be scored now stops."""
+    end = len(noisy)
+    if max_delay:
+        noisy, _, end = _align(reference, noisy, "input", rate, max_delay)[:3]
+    if (missing := (stop - end) / rate) > FORGIVEN_SHORTFALL:
+        raise TooShortError(f"the input ends {missing:.1f} s before the other signals.")
+    return noisy, min(stop, end)
 
 
 def _align(reference: Signal, other: Signal, name: str, rate: int, max_delay: float) -> Aligned:

@@ -82,7 +82,7 @@ def _score_files(
             else:
                 audio[role] = _read_mono(file, options.channel(role), rate, row.notes)
     assert rate is not None
-    _score_audio(WindowAudio(rate, audio), options.names(), options, row)
+    _score_audio(audio, rate, options.names(), options, row)
 
 
 def _score_clip(clip: Clip, path: Path, options: Options, row: Row) -> None:
@@ -101,23 +101,24 @@ def _score_clip(clip: Clip, path: Path, options: Options, row: Row) -> None:
     if Role.REFERENCE in audio:
         possible = choose_keys("all,dnsmos", reference=True, input=Role.INPUT in audio)
         allowed = tuple(key for key in clip.settings.measures if key in possible)
-    _score_audio(WindowAudio(rate, audio), options.names(allowed), options, row)
+    _score_audio(audio, rate, options.names(allowed), options, row)
 
 
-def _score_audio(audio: WindowAudio, names: list[str], options: Options, row: Row) -> None:
-    rate, signals = audio
+def _score_audio(
+    signals: dict[Role, Float32Array], rate: int, names: list[str], options: Options, row: Row
+) -> None:
     keys = choose_keys(names, reference=Role.REFERENCE in signals, input=Role.INPUT in signals)
     base = replace(row.clip.settings, max_delay=0) if row.clip else MonitorSettings()
     settings = replace(base, measures=keys, **options.settings)
     # The timeline comes first, since it matters most for a pair that cannot be scored as a whole.
     if options.timeline or options.plot:
-        _add_timeline(audio, settings, options, row)
-    scores = score(
-        signals.get(Role.REFERENCE),
-        signals[Role.PROCESSED],
+        _add_timeline(WindowAudio(rate, signals), settings, options, row)
+    scores = score(  # popped, so that it can free each signal once that is aligned
+        signals.pop(Role.REFERENCE, None),
+        signals.pop(Role.PROCESSED),
         rate,
         measures=keys,
-        input=signals.get(Role.INPUT),
+        input=signals.pop(Role.INPUT, None),
         max_delay=settings.max_delay,
         pauses=settings.pauses if row.clip or "pauses" in options.settings else "keep",
         pesq_mode=settings.pesq_mode,
