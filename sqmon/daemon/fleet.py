@@ -89,6 +89,12 @@ class Fleet:
                 if resharded and bucket(stream.name) % config.shard.count != config.shard.index:
                     stream.heard = float("-inf")  # another replica has it now: it has not stalled
 
+    def close(self) -> None:
+        """Free the streams now: soxr complains at exit of any resampler that is left."""
+        self._streams.clear()
+        if self.clips:
+            self.clips.close()
+
     def window_audio(self, name: str) -> WindowAudio | None:
         if (stream := self._streams.get(name)) is None:
             return None

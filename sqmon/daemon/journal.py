@@ -32,7 +32,7 @@ class Journal:
             match event:
                 case StateChanged(after=state):
                     bad = state in FAULTS or state is State.STALLED
-                    self._say(stream, bad, f"is {state}: {MEANINGS[state]}")
+                    self._say(stream, bad, f"is in state {state}: {MEANINGS[state]}")
                 case ImpairmentChanged(kind=kind, present=True):
                     self._say(stream, True, f"has the impairment {kind}: {MEANINGS[kind]}")
                 case ImpairmentChanged(kind=kind):

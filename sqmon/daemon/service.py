@@ -56,7 +56,7 @@ class Daemon:
         with ExitStack() as stack:
             self._catch_signals(stack)
             self._fleet.clips = ClipRecorder(self._config.clips) if self._config.clips else None
-            stack.callback(self._close_clips)
+            stack.callback(self._fleet.close)
             self._http = HttpServer(self._config, self.board, self._fleet.clips)
             self._http.start()
             stack.callback(self._http.stop)
@@ -87,10 +87,6 @@ class Daemon:
             else:
                 self._take_signal(min(left, 1.0))
         return self._stopping
-
-    def _close_clips(self) -> None:
-        if self._fleet.clips:
-            self._fleet.clips.close()
 
     def _catch_signals(self, stack: ExitStack) -> None:
         if threading.current_thread() is threading.main_thread():
@@ -130,7 +126,7 @@ class Daemon:
             self._take_signal(0.02)
             if time.monotonic() > slow_at:
                 slow_at = float("inf")
-                log.info("compiling kernels: this takes up to a minute, the first time only")
+                log.info("loading kernels: the first start compiles them, for up to a minute")
         if done.done():
             done.result()
             self._warm |= measures

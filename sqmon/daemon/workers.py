@@ -45,6 +45,7 @@ class Workers:
         for thread in self._threads:
             if thread.is_alive():
                 thread.join(2)
+        self._queue.clear()
 
     @property
     def healthy(self) -> bool:

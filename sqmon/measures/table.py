@@ -88,6 +88,7 @@ SCORES = MEASURES | IMPROVEMENTS
 
 DEFAULT_KEYS = tuple(key for key, measure in MEASURES.items() if measure.default)
 DNSMOS_KEYS = tuple(key for key, measure in MEASURES.items() if measure.needs is Needs.NOTHING)
+PESQ_KEYS = frozenset({"pesq", "csig", "cbak", "covl", "pesq_improvement"})  # all that run it
 # DNSMOS is an extra and slow, so `all` leaves it out.
 _SETS = {"all": tuple(key for key in MEASURES if key not in DNSMOS_KEYS), "dnsmos": DNSMOS_KEYS}
 

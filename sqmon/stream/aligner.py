@@ -93,6 +93,10 @@ class Aligner:
     def delay(self) -> Delay:
         return self._pairing.followers[Role.PROCESSED].delay() if self._pairing else Delay()
 
+    def forgive(self) -> None:
+        if self._pairing:
+            self._pairing.forgive()
+
     def release(self) -> None:
         """Free the audio of a stream that has ended."""
         self._pairing = None
@@ -142,7 +146,7 @@ class Aligner:
             lead = self._opened(role, rate)
             self._lead, self._patience = role, Patience(now)
             self._patience.note_lead(now, 0, -(-lead.length // lead.cell), now)
-            pairing = self._pairing = Pairing(lead, self._settings)
+            pairing = self._pairing = Pairing(lead, self._settings, pairing)
             yield Began(rate, role)
         for other in (Role.PROCESSED, Role.INPUT):
             followed, track = pairing.followers.get(other), self._track(other)

@@ -26,6 +26,8 @@ class Call:
         self._settings = settings
         self._cells = self._pause = 0
         self._scored = False
+        self._unscored = 0  # speech since the last window, which grows only if nearly all is lost
+        self._longest_unscored = cells_in(settings.step + settings.window)
 
     @property
     def state(self) -> State:
@@ -34,13 +36,20 @@ class Call:
             return State.NO_SPEECH
         return self.fault or (State.SCORING if self._scored else State.WARMING_UP)
 
-    def forget_scores(self) -> None:
+    def interrupt(self) -> None:
+        """The stream has stalled, so neither its scores nor its fault are current."""
+        if self.fault:
+            self._change_fault(None)
+        self._forget_scores()
+
+    def _forget_scores(self) -> None:
         self.windows.scores = {}
         self._scored = False
 
     def add(self, stretch: Stretch, step_stretch: float) -> Iterator[Event]:
         self._cells += stretch.cells.shape[1]
         self.speech_cells += stretch.speech
+        self._unscored = 0 if stretch.fault else self._unscored + stretch.speech
         self._pause = 0 if stretch.speech else self._pause + stretch.cells.shape[1]
         if stretch.fault is not self.fault:
             self._change_fault(stretch.fault)
@@ -50,8 +59,8 @@ class Call:
             stretch.audio[1] /= min(max(self.diagnosis.gain(), GAIN_LIMITS[0]), GAIN_LIMITS[1])
         yield from stretch.delay_changes
         yield from self._noting(self.windows.add(stretch, step_stretch))
-        if self._pause >= HOLD_THROUGH_PAUSE:
-            self.forget_scores()
+        if self._pause >= HOLD_THROUGH_PAUSE or self._unscored > self._longest_unscored:
+            self._forget_scores()
         elif self.fault and not self._scored:
             self._scored = True
             yield self.windows.fail(stretch.start_seconds, self.fault)
@@ -64,6 +73,7 @@ class Call:
 
     def _noting(self, events: Iterator[Event]) -> Iterator[Event]:
         for event in events:
+            self._unscored = 0
             if isinstance(event, WindowScored):
                 self._scored = True
                 self.diagnosis.observe_talk(self.windows.newest(1.0))
@@ -80,5 +90,5 @@ class Call:
         self.diagnosis = Diagnosis(windows.rate, windows.lead, self.diagnosis.impairments)
         self._scored = False
         if not fault:
-            self.forget_scores()
+            self._forget_scores()
         self.fault = fault

@@ -18,6 +18,7 @@ from sqmon.wire import Role
 TICKS_PER_REVIEW = 4
 LEAST_SPEECH = cells_in(0.3)
 SPEECH_TO_JUDGE = cells_in(1.5)
+NOISE_LINGERS = cells_in(3)  # of speech, since some stretches have no lull deep enough to show it
 
 # Each pair is the limit that raises an impairment, then the limit that keeps it raised.
 DROPOUT_CELLS = (cells_in(0.04), cells_in(0.005))
@@ -44,7 +45,7 @@ def _known(value: float) -> float | None:
 
 def _speech_power(levels: Levels) -> float:
     """The level without the noise under it, so that added noise does not read as gain."""
-    return max(levels.power - (_known(levels.floor) or 0.0), levels.power / 4)
+    return max(levels.power - (_known(levels.lull) or 0.0), levels.power / 4)
 
 
 def _snr_db(levels: Levels) -> float:
@@ -63,7 +64,7 @@ class Diagnosis:
         self._levels = LevelMeter(rate // CELLS_PER_SECOND)
         self._floors = FloorMeter()
         self._bandwidth = BandwidthMeter(rate)
-        self._ticks = self._speech = 0
+        self._ticks = self._speech = self._noisy_until = 0
         self._rows = 2
 
     def observe(self, stretch: Stretch) -> int:
@@ -73,7 +74,7 @@ class Diagnosis:
         self._rows = len(stretch.cells)
         kinds = np.empty(stretch.cells.shape[1], np.int64)
         dropouts, gain = self._levels.observe(stretch.cells, stretch.dead, kinds)
-        self._floors.observe(stretch.cells, kinds, gain)
+        self._floors.observe(stretch.cells, kinds, gain, spoken=stretch.speech > 0)
         return dropouts
 
     def observe_talk(self, rows: Sequence[Float32Array]) -> None:
@@ -90,11 +91,10 @@ class Diagnosis:
 
     def review(self, *, same_speech: bool) -> Iterator[ImpairmentChanged]:
         """Bring the figures up to date. Only the same speech on both sides can be compared."""
-        source_row = 2 if self._rows > 2 else 0  # what the path was given
-        lulls = self._floors.review(source_row)
+        self._floors.review()
         levels = self._read_levels()
         self.signals = {self._roles[row]: self._signal(row, of) for row, of in enumerate(levels)}
-        lead, output, source = levels[0], levels[1], levels[source_row]
+        lead, output, source = levels[0], levels[1], levels[2 if self._rows > 2 else 0]
         known = same_speech and source.speech_cells >= LEAST_SPEECH
         self.gain_db = _decibels(_speech_power(output), _speech_power(lead)) if known else None
         self.noise_reduction_db = None
@@ -102,15 +102,15 @@ class Diagnosis:
             self.noise_reduction_db = _known(_decibels(source.floor, output.floor))
         if same_speech and self._speech < SPEECH_TO_JUDGE:
             return
-        found = self._judge(lead, output, source, lulls) if known else {}
+        found = self._judge(lead, output, source) if known else {}
         changed = {k: not was for k, was in self.impairments.items() if found.get(k, False) != was}
         if changed:
             self.impairments = self.impairments | changed
             yield from (ImpairmentChanged(kind, present) for kind, present in changed.items())
 
     def _read_levels(self) -> list[Levels]:
-        floors = self._floors.floors[: self._rows].tolist()
-        return [self._levels.levels(row, floor) for row, floor in enumerate(floors)]
+        floors, lulls = self._floors.floors.tolist(), self._floors.in_talk.tolist()
+        return [self._levels.levels(row, floors[row], lulls[row]) for row in range(self._rows)]
 
     def _signal(self, row: int, levels: Levels) -> Signal:
         floor = _known(_decibels(levels.floor))
@@ -120,26 +120,25 @@ class Diagnosis:
         bandwidth = self._bandwidth.hertz(row, against)
         return Signal(_decibels(levels.power), floor, bandwidth, levels.clipped_ratio)
 
-    def _judge(
-        self, lead: Levels, output: Levels, source: Levels, lulls: tuple[float, float]
-    ) -> dict[Impairment, bool]:
+    def _judge(self, lead: Levels, output: Levels, source: Levels) -> dict[Impairment, bool]:
+        """`source` is what the path was given: its input, or else the lead."""
         raised, dropouts = self.impairments, self._levels.dropout_cells()
         found = {Impairment.DROPOUTS: dropouts >= DROPOUT_CELLS[raised[Impairment.DROPOUTS]]}
         noisy_lead = _snr_db(lead) < NOISY_SNR_DB[raised[Impairment.NOISY_REFERENCE]]
         found[Impairment.NOISY_REFERENCE] = noisy_lead and self._roles[0] is Role.REFERENCE
         gain_db = _decibels(_speech_power(output), _speech_power(source))
-        if gain_db <= -40:
+        if dropouts >= output.speech_cells:
             return found  # there is no output to find fault with
         found[Impairment.LEVEL] = abs(gain_db) >= GAIN_DB[raised[Impairment.LEVEL]]
 
-        on, (source_lull, output_lull) = raised[Impairment.NOISE], lulls
+        on, output_lull = raised[Impairment.NOISE], float(self._floors.in_talk[-1])
         audible = _decibels(_speech_power(lead), output_lull) < ADDED_NOISE_SNR_DB[on]
-        found[Impairment.NOISE] = (
-            audible and _decibels(output_lull, source_lull) > FLOOR_RISE_DB[on]
-        )
+        if audible and _decibels(output_lull, source.lull) > FLOOR_RISE_DB[on]:
+            self._noisy_until = self._speech + NOISE_LINGERS
+        found[Impairment.NOISE] = self._speech < self._noisy_until
 
         # Removing a noisy lead's hiss narrows the band, but not that of the speech.
-        narrow = not (noisy_lead or math.isnan(source_lull)) and self._is_band_limited()
+        narrow = self._floors.is_primed and not noisy_lead and self._is_band_limited()
         found[Impairment.BAND_LIMITED] = narrow
         found[Impairment.CLIPPING] = self._is_clipped(output, source, narrow)
 

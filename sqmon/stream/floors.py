@@ -4,10 +4,11 @@ import numpy as np
 
 from sqmon.dsp.arrays import Float32Array, FloatArray, IntArray
 from sqmon.dsp.cells import MEAN, POWER, cells_in
-from sqmon.dsp.jit import allocating_kernel, brief_kernel, inner_kernel
+from sqmon.dsp.jit import brief_kernel, inner_kernel
 
 TICKS = 16
 LEAST_TICKS = 10  # in fewer, there may have been no real pause
+LEAST_TALK_TICKS = 5
 LULL = cells_in(0.05)
 GUARD = cells_in(0.01)  # codecs smear speech into the ends of a pause
 AS_QUIET = 2.5  # times the power of the quietest lull
@@ -17,25 +18,36 @@ _UNIT_GAIN, _IS_PAUSE = 3, 4
 
 
 class FloorMeter:
-    """`floors` has a power for each role. It is NaN until a pause, and held between pauses."""
+    """After `review`, both arrays have a power for each role, or NaN if none is known yet.
+
+    `floors` are those of pauses, held from one to the next. `in_talk` are those of the deepest
+    lulls inside talk, where comfort noise is not; its last value is the output's at unit gain.
+    """
 
     def __init__(self) -> None:
         self.floors = np.full(3, np.nan)
-        self._lulls = np.full((TICKS, 5), np.inf)
-        self._ticks = 0
+        self.in_talk = np.full(4, np.nan)
+        self._lulls, self._talk_lulls = np.full((2, TICKS, 5), np.inf)
+        self._ticks = self._talk_ticks = self._spoken_run = 0
 
-    def observe(self, cells: Float32Array, kinds: IntArray, gain: float) -> None:
+    @property
+    def is_primed(self) -> bool:
+        return self._ticks >= LEAST_TICKS
+
+    def observe(self, cells: Float32Array, kinds: IntArray, gain: float, *, spoken: bool) -> None:
         """`gain` is that of this moment, so that a change of level does not read as noise."""
-        self._ticks += _find_lull(cells, kinds, gain, self._lulls[self._ticks % TICKS])
+        if _find_lull(cells, kinds, gain, self._lulls[self._ticks % TICKS]):
+            self._spoken_run = self._spoken_run + 1 if spoken else 0
+            if self._spoken_run >= 3:  # the tick before had speech on both sides
+                self._talk_lulls[self._talk_ticks % TICKS] = self._lulls[(self._ticks - 1) % TICKS]
+                self._talk_ticks += 1
+            self._ticks += 1
 
-    def review(self, source: int) -> tuple[float, float]:
-        """Update `floors`. Return a row's power, and the output's at unit gain, in deep lulls.
-
-        These show added noise even in speech that never pauses.
-        """
-        if self._ticks < LEAST_TICKS:
-            return np.nan, np.nan
-        return _review(self._lulls, source, self.floors)
+    def review(self) -> None:
+        if self.is_primed:
+            _take_medians(self._lulls, True, self.floors)
+        if self._talk_ticks >= LEAST_TALK_TICKS:
+            _take_medians(self._talk_lulls, False, self.in_talk)
 
 
 @brief_kernel
@@ -72,33 +84,25 @@ def _power(cells: Float32Array) -> float:
 
 
 @brief_kernel
-def _review(lulls: FloatArray, source: int, floors: FloatArray) -> tuple[float, float]:
+def _take_medians(lulls: FloatArray, pauses_only: bool, medians: FloatArray) -> None:
+    """Take each column's lower median over the lulls in which the lead is quietest."""
     lowest = second = third = np.inf
     for tick in range(TICKS):
         power = lulls[tick, 0]
         third = min(third, max(second, power))
         second = min(second, max(lowest, power))
         lowest = min(lowest, power)
-    for row in range(3):
-        floor = _median(lulls, row, lowest * AS_QUIET, 1)
-        if not np.isnan(floor):
-            floors[row] = floor
-    deep = max(third, lowest * AS_QUIET)
-    return _median(lulls, source, deep, 0), _median(lulls, _UNIT_GAIN, deep, 0)
-
-
-@allocating_kernel
-def _median(lulls: FloatArray, column: int, loudest: float, least_pause: int) -> float:
-    """The lower median of a column, over the lulls in which the lead is at most so loud."""
+    loudest = max(lowest * AS_QUIET, 0.0 if pauses_only else third)
     values = np.empty(TICKS)
-    count = 0
-    for tick in range(TICKS):
-        value = lulls[tick, column]
-        if lulls[tick, 0] <= loudest and lulls[tick, _IS_PAUSE] >= least_pause and value < np.inf:
-            place = count
-            while place and values[place - 1] > value:
-                values[place] = values[place - 1]
-                place -= 1
-            values[place] = value
-            count += 1
-    return values[(count - 1) // 2] if count else np.nan
+    for column in range(len(medians)):
+        count = 0
+        for lull in lulls:
+            if lull[0] <= loudest and lull[_IS_PAUSE] >= pauses_only and lull[column] < np.inf:
+                place = count
+                while place and values[place - 1] > lull[column]:
+                    values[place] = values[place - 1]
+                    place -= 1
+                values[place] = lull[column]
+                count += 1
+        if count:
+            medians[column] = values[(count - 1) // 2]

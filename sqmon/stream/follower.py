@@ -11,6 +11,7 @@ from sqmon.stream.track import Track, pairing_offset
 from sqmon.stream.tracker import DelayTracker
 
 OTHER_RUN_SECONDS = 2.0  # how far two senders' clocks, or their arrivals, may differ
+UNFLUSHED_SECONDS = 1.5  # that a path may still hold when its call ends
 LARGEST_SLEW = 0.002
 
 
@@ -52,6 +53,13 @@ class Follower:
     def covers(self, stop: int) -> bool:
         """Whether all that the lead's cells before `stop` need has come."""
         return self.tracker.visible(stop) <= self.track.cells.end
+
+    def ends_early(self, stop: int) -> bool:
+        """Whether the track stops further before a cell of the lead than a call's end explains."""
+        lag = min(self.offset * self.track.rate, self.tracker.alignment(stop).lag)
+        missing = (stop * self.track.cell + lag - self.track.length) / self.track.rate
+        allowed = UNFLUSHED_SECONDS + (0 if self._same_run else OTHER_RUN_SECONDS)
+        return missing > allowed or not self.track.length
 
     def render(
         self, start: int, stop: int, audio: Float32Array, cells: Float32Array

@@ -91,9 +91,9 @@ class Intake:
             old.close()
 
     def _restart(self, block: Block, arrived: float) -> None:
+        self.restarts += self._received > 0
         if self.track:
             self.close()
-            self.restarts += 1
             if block.run_id != self.track.run_id:
                 self._retired.append(self.track.run_id)
         if block.run_id in self._retired:
@@ -133,6 +133,8 @@ class Intake:
         gap = min(self._early) - self._next
         least, most = REORDER_SECONDS
         waiting = sum(map(len, self._early.values()))
+        if len(self._early) > 2:  # more than strays: what was lost between them has passed too
+            waiting = max(waiting, max(self._early) - min(self._early))
         patience = min(max(4 * gap, least * rate), most * rate)
         return waiting >= patience or len(self._early) > MOST_EARLY_BLOCKS
 

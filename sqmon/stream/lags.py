@@ -17,6 +17,7 @@ class Span(NamedTuple):
     start: int
     stop: int
     speech: int = 0  # cells of speech that both tracks have
+    dead: bool = False  # whether the other track is silent there, at the lag in use
 
 
 class Alignment(NamedTuple):
@@ -89,7 +90,7 @@ class LagMeter:
         return Match(peak.clarity, lowest + peak.lag, (start + stop) / 2, peak.polarity)
 
     def search_envelope(
-        self, spans: Sequence[Span], lowest: int, highest: int, visible: int
+        self, spans: Sequence[Span], lowest: int, highest: int, visible: int | None = None
     ) -> Envelopes:
         """Correlate envelopes over some spans, at each lag from `lowest` to `highest` cells."""
         start, stop = spans[0].start, spans[-1].stop
@@ -98,7 +99,7 @@ class LagMeter:
             chosen[span.start - start : span.stop - start] = True
         early = start - delay.SMOOTH_CELLS
         theirs = self._other.cells.read(early + lowest, stop + highest)
-        if stop + highest > visible:
+        if visible is not None and stop + highest > visible:
             theirs = theirs.copy()
             theirs[max(visible - early - lowest, 0) :] = 0
         ours = self._lead.cells.read(early, stop)

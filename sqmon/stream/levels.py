@@ -22,12 +22,13 @@ _TICKS, _RUN_SPEECH, _RUN_PROOF, _RUN_HOLE = range(4)
 
 
 class Levels(NamedTuple):
-    """Powers are mean squares. `floor` is NaN until there has been a pause."""
+    """Powers are mean squares. `floor` and `lull` are a `FloorMeter`'s, and may be NaN."""
 
     speech_cells: float
     power: float
     clipped_ratio: float
     floor: float
+    lull: float
 
 
 class LevelMeter:
@@ -43,9 +44,9 @@ class LevelMeter:
         """
         return _observe(cells, dead, kinds, self._speech, self._state)
 
-    def levels(self, row: int, floor: float) -> Levels:
+    def levels(self, row: int, floor: float, lull: float) -> Levels:
         cells, power, flat = _summarise(self._speech[row], self._state[_TICKS])
-        return Levels(cells, power, flat / (max(cells, 1) * self._cell), floor)
+        return Levels(cells, power, flat / (max(cells, 1) * self._cell), floor, lull)
 
     def dropout_cells(self) -> float:
         return float(self._speech[1, :, _DROPOUTS].sum())

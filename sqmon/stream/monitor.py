@@ -120,8 +120,9 @@ class Monitor:
         if self._aligner.ended:
             self._end(events)
         elif self._aligner.is_stalled(self._now):
-            if self._call:
-                self._call.forget_scores()
+            if self._call and self.state is not State.STALLED:
+                self._aligner.forgive()
+                self._call.interrupt()
             self._enter(State.STALLED, events)
         else:
             if self.state is State.ENDED:

@@ -1,14 +1,17 @@
 """Tells when the output is dead while the reference speaks."""
 
+import math
 from typing import NamedTuple
+
+import numpy as np
 
 from sqmon.dsp.arrays import Float32Array
 from sqmon.dsp.cells import LEVEL, POWER, PRESENT, STRONG, VOICE, cells_in
 from sqmon.dsp.jit import brief_kernel
 
 DEAD = 1e-4  # 40 dB below the reference's speech
-# A soft syllable through a quiet path is that low too, so it must also be far below its own source.
-DEAD_AGAINST_SOURCE = 10**-3.3
+FAINT = 1e-3  # an output this far down is dead too if it is only a steady hiss
+STEADY_SPREAD = 0.5  # the standard deviation of cells' powers, over their mean
 MUTED_AFTER = cells_in(0.9)
 
 
@@ -22,14 +25,20 @@ class Output(NamedTuple):
     source_power: float
     power: float
     level: float
+    source_spread: float
+    spread: float
+    overall_power: float  # speech or not
 
     @property
     def quiet(self) -> bool:
-        return self.shared > 0 and self.power <= DEAD * self.level
+        """True of a dead output, but also of a soft syllable through a quiet path."""
+        limit = FAINT if self.spread < STEADY_SPREAD else DEAD
+        return self.shared > 0 and self.power <= limit * max(self.level, self.source_power)
 
     @property
     def dead(self) -> bool:
-        return self.quiet and self.power <= DEAD_AGAINST_SOURCE * self.source_power
+        hiss = self.spread < STEADY_SPREAD and self.source_spread > 2 * self.spread
+        return self.quiet and self.power <= (10 * FAINT if hiss else DEAD) * self.source_power
 
 
 def weigh_output(cells: Float32Array, output_cells: Float32Array) -> Output:
@@ -39,20 +48,36 @@ def weigh_output(cells: Float32Array, output_cells: Float32Array) -> Output:
 @brief_kernel
 def _weigh(
     cells: Float32Array, output_cells: Float32Array
-) -> tuple[int, int, int, int, float, float, float]:
+) -> tuple[int, int, int, int, float, float, float, float, float, float]:
     present = speech = shared = strong = 0
-    source_power = power = 0.0
+    source = source_squares = output = squares = overall = 0.0
     for index in range(len(cells)):
         present += output_cells[index, PRESENT] > 0
+        overall += output_cells[index, POWER] / len(cells)
         if cells[index, VOICE]:
             speech += 1
             if output_cells[index, PRESENT]:
                 shared += 1
                 strong += cells[index, VOICE] == STRONG
-                source_power += cells[index, POWER]
-                power += output_cells[index, POWER]
-    count = max(shared, 1)
-    return present, speech, shared, strong, source_power / count, power / count, cells[-1, LEVEL]
+                source += cells[index, POWER]
+                source_squares += np.float64(cells[index, POWER]) ** 2
+                output += output_cells[index, POWER]
+                squares += np.float64(output_cells[index, POWER]) ** 2
+    count, level = max(shared, 1), cells[-1, LEVEL]
+    source_spread = math.sqrt(max(count * source_squares / (source**2 + 1e-60) - 1, 0.0))
+    spread = math.sqrt(max(count * squares / (output**2 + 1e-60) - 1, 0.0))
+    return (
+        present,
+        speech,
+        shared,
+        strong,
+        source / count,
+        output / count,
+        level,
+        source_spread,
+        spread,
+        overall,
+    )
 
 
 class MuteDetector:
@@ -62,7 +87,10 @@ class MuteDetector:
 
     def observe(self, output: Output, patience: int) -> None:
         """`patience` is how many dead cells of speech an unknown delay could explain."""
-        if output.dead or (output.quiet and self._dead_cells):
+        if output.overall_power > FAINT * max(output.level, output.source_power) > 0:
+            # Sound at any time may be the speech, at a delay that is not known yet.
+            self._dead_cells, self.muted = 0, False
+        elif output.dead or (output.quiet and self._dead_cells):
             self._dead_cells += output.shared
             self.muted |= self._dead_cells >= max(MUTED_AFTER, patience)
         elif output.shared and not output.quiet:

@@ -22,7 +22,6 @@ from sqmon.wire import Role
 
 TICK = cells_in(0.25)
 LEAST_MISSING_SPEECH = cells_in(0.5)
-MISSING_AT_END = cells_in(3)  # beyond the delay: less is only the end of a call
 ASTRAY_SPEECH, ASTRAY_SECONDS = cells_in(3), 5.0
 
 
@@ -49,18 +48,21 @@ class Deadline(NamedTuple):
 
 
 class Pairing:
-    def __init__(self, lead: Track, settings: MonitorSettings) -> None:
+    """`earlier` is the pairing that a restart of the lead ended, whose faults still count."""
+
+    def __init__(self, lead: Track, settings: MonitorSettings, earlier: "Pairing | None") -> None:
         self.lead = lead
         self.followers: dict[Role, Follower] = {}
         self.finished = False
         self._settings = settings
         self._gate = SpeechGate()
-        self._mute = MuteDetector()
+        self._mute: MuteDetector = earlier._mute if earlier else MuteDetector()
+        self._earlier: dict[Role, Follower] = earlier.followers if earlier else {}
         self._gated = self._head = self._committed = 0
         # A tick ends where the first window does, so that it is scored with no audio beyond it.
         self._phase = -(-round(settings.window * lead.rate) // lead.cell) % TICK
         self._starved: State | None = None
-        self._missing_speech = self._missing_cells = 0
+        self._missing_speech = 0
         self._missing_since = 0.0
 
     @property
@@ -82,7 +84,8 @@ class Pairing:
         self._head = self._committed
         self._missing_speech = 0
         follower = Follower(self.lead, track, self._settings, self._head, at_start=at_start)
-        follower.tracker.unaligned = bool(old and old.tracker.unaligned)
+        if before := old or self._earlier.pop(role, None):
+            follower.tracker.inherit(before.tracker)
         self.followers[role] = follower
 
     def advance(self, deadline: Deadline, *, final: bool = False) -> Iterator[Stretch]:
@@ -103,6 +106,11 @@ class Pairing:
                 follower.tracker.settle(final=True)
             self.finished = True
             yield from self._commit()
+
+    def forgive(self) -> None:
+        """After a stall, a fault has to show itself again."""
+        self._starved, self._missing_speech, self._mute = None, 0, MuteDetector()
+        self.followers[Role.PROCESSED].tracker.forgive()
 
     def has_work(self) -> bool:
         lead = self.lead
@@ -130,33 +138,31 @@ class Pairing:
             lag = tracker.alignment(start).lag
             output = weigh_output(cells, aligned_cells(follower.track, start, stop, lag))
             if role is Role.PROCESSED:
-                self._watch_arrival(output, follower, stop - start, deadline)
+                self._watch_arrival(output, follower, deadline)
                 patience = 0 if tracker.trusted else tracker.unseen + TICK // 2
                 self._mute.observe(output, ASTRAY_SPEECH if tracker.unaligned else patience)
             silent = self._starved is not None or self._mute.muted
-            tracker.examine(Span(start, stop, 0 if silent else output.shared), dead=output.dead)
-            if silent or (role is Role.INPUT and not tracker.lock and self.fault):
+            tracker.examine(Span(start, stop, 0 if silent else output.shared, output.dead))
+            # An input that is not found must not hold back the output's scores.
+            unfound = role is Role.INPUT and not tracker.trusted
+            if silent or (unfound and self.followers[Role.PROCESSED].tracker.ready > start):
                 tracker.settle(final=False)
 
-    def _watch_arrival(
-        self, output: Output, follower: Follower, length: int, deadline: Deadline
-    ) -> None:
+    def _watch_arrival(self, output: Output, follower: Follower, deadline: Deadline) -> None:
         """Tell lost messages, which are no fault of the path, from an output that never comes."""
         if output.present:
             self._starved = None
-            self._missing_speech = self._missing_cells = 0
+            self._missing_speech = 0
             return
         if not self._missing_speech:
             self._missing_since = deadline.now
         self._missing_speech += output.speech
-        if not follower.covers(self._head) and self._missing_speech >= LEAST_MISSING_SPEECH:
-            self._missing_cells += length
-            short = self._missing_cells >= MISSING_AT_END + cells_in(follower.reach)
-            if (short or not follower.track.length) if self.lead.closed else deadline.silent:
-                self._starved = State.NO_OUTPUT
-                return
+        gone = follower.ends_early(self._head) if self.lead.closed else deadline.silent
         long_enough = deadline.now - self._missing_since >= ASTRAY_SECONDS
-        if self._missing_speech >= ASTRAY_SPEECH and long_enough:
+        if gone and not follower.covers(self._head):
+            if self._missing_speech >= LEAST_MISSING_SPEECH:
+                self._starved = State.NO_OUTPUT
+        elif self._missing_speech >= ASTRAY_SPEECH and long_enough:
             self._starved = State.UNALIGNED  # it arrives, but at positions far from the lead's
 
     def _commit(self) -> Iterator[Stretch]:

@@ -58,3 +58,9 @@ def search_envelope(
         return None
     middle = (spans[0].start + spans[-1].stop) * meter.cell / 2
     return Match(found.correlation[best], found.refined(best) * meter.cell, middle)
+
+
+def is_unlike(meter: LagMeter, spans: Sequence[Span], lags: tuple[int, int]) -> bool:
+    """Whether speech that is too short to prove a lag is still plainly not in the other track."""
+    found = meter.search_envelope(spans, lags[0] // meter.cell, lags[1] // meter.cell + 1)
+    return not (found.correlation[found.cells >= found.cells.max() / 2] >= ENVELOPE_FIT).any()

@@ -12,12 +12,13 @@ from typing import NamedTuple
 from sqmon.dsp.cells import cells_in
 from sqmon.stream.lags import Alignment, LagMeter, Match, Span
 from sqmon.stream.lock import NEAR, Fit, Lock
-from sqmon.stream.search import LEAST_TO_SEARCH, SAME, search_envelope, search_waveform
+from sqmon.stream.search import LEAST_TO_SEARCH, SAME, is_unlike, search_envelope, search_waveform
 from sqmon.stream.track import Track
 
 LOOKAHEAD = cells_in(0.08)  # of the other track, beyond the span that is examined
 LEAST_SPEECH = cells_in(0.08)  # to judge a span by
 SPEECH_TO_GIVE_UP = cells_in(4)
+LEAST_TO_DISOWN = cells_in(0.8)  # at the end of a short call
 SPEECH_TO_LOSE_WAVEFORM = cells_in(2)
 SEARCH_EVERY = cells_in(0.5)
 WAVEFORM_SPAN = cells_in(2)
@@ -88,6 +89,15 @@ class DelayTracker:
         """Return how many of the other track's cells it takes to examine up to `stop`."""
         return stop + math.ceil(self._lag(stop) / self._cell) + (LOOKAHEAD if self._reach else 0)
 
+    def inherit(self, earlier: "DelayTracker") -> None:
+        """Go on doubting after a restart, or a crash loop would never be called unaligned."""
+        self.unaligned = earlier.unaligned
+        self._expired = earlier._expired + _speech(earlier._doubts)
+
+    def forgive(self) -> None:
+        self.unaligned = False
+        self._end_doubt()
+
     def has_seen(self, stop: int) -> bool:
         """Whether the other track's audio for the lead's cells before `stop` must have come."""
         return self.visible(stop) <= self._seen + LOOKAHEAD // 2
@@ -103,12 +113,12 @@ class DelayTracker:
         lowest = min(self._centre - self._reach, self._lag(self._head))
         return audio, envelope - NEAR, math.floor(lowest / self._cell) - NEAR
 
-    def examine(self, span: Span, *, dead: bool) -> None:
-        """Take the next span. `dead` says that the other side is silent there at the known lag."""
+    def examine(self, span: Span) -> None:
+        """Take the next span."""
         self._head, self._seen = span.stop, self.visible(span.stop)
         if self.lock and (drift := self.lock.line.drift):
             self._centre += drift * (span.stop - span.start) * self._cell
-        fit = self._judge(span, dead) if self._reach and span.speech >= LEAST_SPEECH else Fit.SURE
+        fit = self._judge(span) if self._reach and span.speech >= LEAST_SPEECH else Fit.SURE
         if self._doubts:
             self._reconsider()
         if span.stop < self._learning_until:
@@ -122,18 +132,25 @@ class DelayTracker:
         """Release all that is withheld: the output is muted or, if `final`, the audio has ended."""
         if final and self._doubts:
             self._seen += self.unseen
-            self._search()
-            self.unaligned |= not self.lock and _speech(self._doubts) >= SPEECH_TO_GIVE_UP // 2
-        self._doubts = [span for span in self._doubts if span.speech]
+            if not (self._search() or self.lock):
+                doubted = _speech(self._doubts) + self._expired
+                short = doubted >= LEAST_TO_DISOWN and is_unlike(
+                    self._meter, self._doubts, self._lags()
+                )
+                self.unaligned |= short or doubted >= SPEECH_TO_GIVE_UP // 2
+        self._doubts = [span for span in self._doubts if not span.dead]
         self.ready = self._head
 
     def _lag(self, cell: int) -> float:
         return self.lock.line.at(cell * self._cell) if self.lock else self._centre
 
-    def _judge(self, span: Span, dead: bool) -> Fit:
+    def _lags(self) -> tuple[int, int]:
+        return math.floor(self._centre - self._reach), math.ceil(self._centre + self._reach)
+
+    def _judge(self, span: Span) -> Fit:
         lock, fit = self.lock, Fit.NONE
         # One span's envelope is too little to end a doubt.
-        if lock and not (dead or self.unaligned) and (lock.coherence or not self._doubts):
+        if lock and not (span.dead or self.unaligned) and (lock.coherence or not self._doubts):
             before = lock.latest
             fit = self._check(span)
             if lock.latest is before and self._doubts:
@@ -145,8 +162,7 @@ class DelayTracker:
         if lock and (fit is Fit.NONE or not lock.coherence):
             self._vague_until = span.stop
         if fit is Fit.NONE:
-            # A dead span may be a longer delay, but it is no sign of unrelated speech.
-            self._doubts.append(span._replace(speech=0) if dead else span)
+            self._doubts.append(span)
         else:
             self._end_doubt()
         return fit
@@ -195,7 +211,7 @@ class DelayTracker:
 
     def _search(self) -> bool:
         doubts, lock, meter = self._doubts, self.lock if self.trusted else None, self._meter
-        lags = math.floor(self._centre - self._reach), math.ceil(self._centre + self._reach)
+        lags = self._lags()
         start = max(doubts[0].start, self._head - WAVEFORM_SPAN - self.unseen)
         recent, expected = Span(start, doubts[-1].stop), bool(lock and lock.coherence)
         if match := search_waveform(meter, recent, lags, self._seen, expected=expected):

@@ -135,6 +135,6 @@ def _track_delay(lead: Track, other: Track, reach: int) -> DelayTracker:
     for start, stop in _ticks(lead):
         facing = aligned_cells(other, start, stop, tracker.alignment(start).lag)
         output = weigh_output(lead.cells.read(start, stop), facing)
-        tracker.examine(Span(start, stop, output.shared), dead=output.dead)
+        tracker.examine(Span(start, stop, output.shared, output.dead))
     tracker.settle(final=True)
     return tracker

@@ -8,9 +8,10 @@ import numpy as np
 from sqmon.dsp.arrays import Float32Array
 from sqmon.dsp.cells import CELLS_PER_SECOND, cells_in
 from sqmon.errors import ScoringError
-from sqmon.measures.sliding import SlidingScorer
+from sqmon.measures.sliding import SlidingScorer, WindowResult
 from sqmon.measures.table import (
     IMPROVEMENTS,
+    PESQ_KEYS,
     SCORES,
     Needs,
     PesqMode,
@@ -23,8 +24,9 @@ from sqmon.stream.talk import Talk
 from sqmon.wire import Role
 
 FIRST_SCORE_SECONDS = 3.2  # of speech: what PESQ needs
-LAST_SCORE_SECONDS = 1.5  # of speech, for a call that ends sooner
+LAST_SCORE_SECONDS = 1.0  # of speech, for a call that ends sooner
 LEAST_SPEECH = cells_in(0.3)  # in a window that keeps its pauses
+SUDDEN_DROP = 0.5  # MOS
 CHEAP_STRETCH = 4  # under load, frame measures are scored this much more often than the rest
 
 WindowEvent = WindowScored | WindowSkipped
@@ -36,7 +38,6 @@ class Windows:
     def __init__(self, settings: MonitorSettings, rate: int, lead: Role) -> None:
         self.rate, self.lead = rate, lead
         self.scores: dict[str, float] = {}
-        self.count = 0  # of windows scored without a fault
         self.pesq_mode: PesqMode = default_pesq_mode(rate)
         if settings.pesq_mode and rate > 8000:
             self.pesq_mode = settings.pesq_mode
@@ -44,6 +45,7 @@ class Windows:
         grain = rate // CELLS_PER_SECOND if self._skip else 1
         self._window = round(settings.window * rate / grain) * grain
         self._step = round(settings.step * rate / grain) * grain
+        self._may_move = self._skip or settings.max_delay > 0
         self._first_seconds = min(FIRST_SCORE_SECONDS, settings.window)
         self._slow_step = settings.dnsmos_step * rate
         keep = self._window + TICK * rate // CELLS_PER_SECOND
@@ -111,39 +113,52 @@ class Windows:
         talk, start = self._talk, max(end - self._window, 0)
         self._last_end = end
         talk.freeze(end)
-        seconds, speaking = talk.stream_seconds(end), talk.speaking(start, end)
-        if not self._skip and np.count_nonzero(speaking) < LEAST_SPEECH:
+        seconds = talk.stream_seconds(end)
+        if not self._skip and np.count_nonzero(talk.speaking(start, end)) < LEAST_SPEECH:
             yield WindowSkipped(seconds, "no_speech")
             return
         if fault:
             yield self.fail(seconds, fault)
             return
-        reference, processed, *rest = talk.read(start, end)
-        enough = min(self._first_seconds * self.rate, end - start)
-        source = rest[0] if rest and len(rest[0]) >= enough else None
-        current = self._keys[source is not None]
+        input_length = sum(map(len, talk.read(start, end)[2:]))
+        current = self._keys[input_length >= min(self._first_seconds * self.rate, end - start)]
         keys, put_off = self._choose(current, end, step_stretch)
         if put_off:
             yield WindowSkipped(seconds, "overload", put_off)
             if not keys:
                 return
-        result = self._scorer.score(
-            keys,
-            start,
-            reference,
-            processed,
-            source,
-            speaking if self._skip else None,
-            aligned=start >= self._exact_from,
-        )
+        result = self._measure(self._scorer, keys, start, end)
+        if self._may_move:
+            result.scores.update(self._second_opinion(result.scores, start, end))
         held = {key: self.scores[key] for key in current if key in self.scores and key not in keys}
         self.scores = held | result.scores
         for key, error in result.failures.items():
             reason = "no_speech" if isinstance(error, ScoringError) else "error"
             yield WindowSkipped(seconds, reason, (key,), f"{type(error).__name__}: {error}")
         if result.scores or not keys:
-            self.count += 1
             yield WindowScored(seconds, result.scores, result.frames)
+
+    def _second_opinion(self, scores: dict[str, float], start: int, end: int) -> dict[str, float]:
+        """Score a sudden drop in PESQ again on another frame grid, and drop it if it is not there.
+
+        One frame that tips over a threshold of PESQ's frequency compensation, on one side only,
+        can cost a healthy window two points. Where a window starts is arbitrary.
+        """
+        first = scores.get("pesq", math.inf)
+        if first > self.scores.get("pesq", SCORES["pesq"].best) - SUDDEN_DROP:
+            return {}
+        keys = [key for key in scores if key in PESQ_KEYS]
+        scorer = SlidingScorer(self.rate, self.pesq_mode)
+        again = self._measure(scorer, keys, start + self.rate // 100, end).scores
+        return again if again.get("pesq", 0) > first + SUDDEN_DROP else {}
+
+    def _measure(
+        self, scorer: SlidingScorer, keys: list[str], start: int, end: int
+    ) -> WindowResult:
+        reference, processed, *rest = self._talk.read(start, end)
+        speaking = self._talk.speaking(start, end) if self._skip else None
+        source, exact = rest[0] if rest else None, start >= self._exact_from
+        return scorer.score(keys, start, reference, processed, source, speaking, aligned=exact)
 
     def _choose(
         self, keys: list[str], end: int, step_stretch: float

@@ -56,7 +56,8 @@ def test_sender_of_tiny_costly_messages_does_not_hold_the_only_worker(parts):
     fleet.deliver([("costly", block) for block in jumps] + call("calm"))
     workers.start()
     assert ended(board, "calm").scores["segsnr"] > 33
-    assert board.entry("costly").status.transport[Role.REFERENCE].lost_seconds < 4.7 * 10_000
+    costly = wait_for(lambda: board.entry("costly")).status
+    assert costly.transport[Role.REFERENCE].lost_seconds < 4.7 * 10_000
 
 
 def test_error_in_one_stream_restarts_only_that_stream(parts, monkeypatch, caplog):

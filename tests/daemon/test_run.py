@@ -83,10 +83,10 @@ def test_malformed_messages_are_counted_and_leave_a_healthy_streams_scores_alone
 
 
 def test_changes_are_logged_once_in_plain_words(daemon):
-    x, y, _ = pair()
+    x = pair()[0]
     with BareSender(daemon.endpoint) as sender:
-        sender.send(messages('swap "1"', (delayed(y, 800), x / 5), end=True))
-        wait_for(lambda: re.search("swap.* is ended", daemon.log()))
+        sender.send(messages('swap "1"', (delayed(x, 800), x / 5), end=True))
+        wait_for(lambda: re.search("swap.* state ended", daemon.log()))
     lines = [json.loads(line) for line in daemon.log().splitlines()]
     told = [line["message"] for line in lines if line.get("stream") == 'swap "1"']
     assert len(told) == 4
@@ -160,10 +160,13 @@ def test_streams_over_the_limit_are_refused_and_idle_ones_forgotten(tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_signal_ends_it_cleanly_while_it_scores(number):
     with DaemonProcess() as daemon, BareSender(daemon.endpoint) as sender:
-        sender.send(messages("busy", pcm_pair()))
+        sender.send(messages("busy", pcm_pair(), 48000))
+        wait_for(lambda: daemon.state("busy") == "scoring")
         daemon.process.send_signal(number)
         assert daemon.process.wait(10) == 0
-        assert "Traceback" not in daemon.log()
+        assert all(
+            re.match(r"[-\d]+ [:\d]+ (INFO|WARN)", line) for line in daemon.log().splitlines()
+        )
 
 
 def test_signal_ends_it_while_kernels_compile_with_nowhere_to_cache_them():
@@ -175,7 +178,7 @@ def test_signal_ends_it_while_kernels_compile_with_nowhere_to_cache_them():
     with subprocess.Popen(command, **options) as process:
         line = process.stderr.readline()
         process.terminate()
-        assert "compiling kernels" in line
+        assert "the first start compiles them" in line
         assert (process.wait(20), process.stderr.read()) == (0, "")
 
 
@@ -185,7 +188,7 @@ def test_port_in_use_gives_one_clear_line(taken):
         ports = {"--listen": free_port(), "--zmq": free_port(), taken: holder.getsockname()[1]}
         listen, endpoint = f"127.0.0.1:{ports['--listen']}", f"tcp://127.0.0.1:{ports['--zmq']}"
         result = run_to_its_end("--listen", listen, "--zmq", endpoint)
-    (line,) = (line for line in result.stderr.splitlines() if "compiling" not in line)
+    (line,) = (line for line in result.stderr.splitlines() if "kernels" not in line)
     assert (result.returncode, str(ports[taken]) in line, "in use" in line) == (2, True, True)
 
 

@@ -141,6 +141,23 @@ def test_enhancer_with_a_dead_output_is_muted():
     assert run.states == ["muted"]
 
 
+def test_dead_input_does_not_hold_back_the_scores():
+    x, y, rate = pair()
+    run = play(blocks(Role.INPUT, x * 0, rate) + both(x, y, rate), **QUICK)
+    assert run.entered("scoring") < 5
+
+
+def test_noise_counts_inside_talk_and_not_in_long_pauses():
+    x, y, rate = pair()
+    pause, hiss = np.zeros(6 * rate), noise(len(y), level(y) - 15)
+    reference = np.concatenate([x[:112_000], pause, x[112_000:]])
+    roaring = np.concatenate([y[:112_000], noise(len(pause), -20), y[112_000:]])
+    gated = np.concatenate([(y + hiss)[:112_000], pause, (y + hiss)[112_000:]])
+    assert play(both(reference, roaring, rate), **QUICK).impairments == set()
+    changes = play(both(reference, gated, rate), **QUICK).of(ImpairmentChanged)
+    assert [event for _, event in changes] == [ImpairmentChanged("noise", True)]
+
+
 def test_input_that_stops_costs_only_the_improvements():
     x, y, rate = pair()
     run = play(blocks(Role.INPUT, x[: 9 * rate], rate) + both(x, y, rate), measures=("stoi", "sir"))

@@ -4,18 +4,19 @@ import pytest
 import sqmon
 from sqmon.stream.status import WindowSkipped
 from sqmon.wire import Block, Role
-from tests.stream.material import blocks, both, delayed, level, noise, pair, play
+from tests.stream.material import blocks, both, delayed, level, noise, pair, play, stepped
 
 
 def with_pauses(samples, rate, fill, talk=3, pause=6):
     """Cut speech into stretches, and put pauses that hold `fill` between them."""
-    stretches = samples[: len(samples) // (talk * rate) * talk * rate].reshape(-1, talk * rate)
-    pauses = np.resize(fill, (len(stretches), pause * rate)).astype(np.float32)
+    size = int(talk * rate)
+    stretches = samples[: len(samples) // size * size].reshape(-1, size)
+    pauses = np.resize(fill, (len(stretches), int(pause * rate))).astype(np.float32)
     return np.hstack([stretches, pauses]).ravel()
 
 
 @pytest.mark.parametrize("speaker", ["austen", "sentences", "cards"])
-@pytest.mark.parametrize("comfort_dbfs", [None, -55])
+@pytest.mark.parametrize("comfort_dbfs", [None, -50])
 def test_long_pauses_are_not_scored(speaker, comfort_dbfs):
     x, y, rate = pair("opus24", speaker)
     plain = play(both(x, y, rate))
@@ -45,6 +46,26 @@ def test_conversation_with_short_turns_is_scored(codec):
     assert run.states == ["scoring"]
     assert len(run.windows) >= 20
     assert run.mean("stoi") == pytest.approx(play(both(x, y, rate)).mean("stoi"), abs=0.03)
+
+
+@pytest.mark.parametrize("delay", [0.9, -0.6])
+@pytest.mark.parametrize("from_second", [0, 12])
+def test_short_words_at_a_long_delay_are_not_taken_for_a_dead_output(delay, from_second):
+    x, y, rate = pair()
+    room = noise(rate, -75)
+    reference, output = (with_pauses(s[: 12 * rate], rate, room, 0.5, 1.5) for s in (x, y))
+    output = stepped(np.pad(output, (rate, 0)), rate, from_second + 0.2, delay)
+    run = play(both(np.pad(reference, (rate, 0)), output, rate), measures=("stoi",))
+    assert set(run.states) <= {"no_speech", "warming_up", "scoring"}
+    assert run.status.delay_seconds == pytest.approx(delay, abs=0.001)
+    assert run.status.scores["stoi"] > 0.97
+
+
+def test_call_of_one_short_sentence_is_scored_and_a_garbled_one_scores_worst():
+    x, y, rate = pair()
+    reference, output, garbled = (np.pad(s[4000:28_000], rate) for s in (x, y, noise(len(x), -25)))
+    assert play(both(reference, output, rate, end=True)).status.scores["stoi"] > 0.97
+    assert play(both(reference, garbled, rate, end=True)).status.scores["stoi"] == 0
 
 
 @pytest.mark.parametrize("codec", ["opus24", "codec2"])
@@ -101,10 +122,16 @@ def test_scores_are_held_through_30_s_of_pause_and_then_vanish():
 
 
 @pytest.mark.parametrize("at", [0, 9.3])
-@pytest.mark.parametrize("dead", ["zero", "hiss", "60 dB down", "stuck"])
+@pytest.mark.parametrize("dead", ["zero", "hiss", "louder hiss", "60 dB down", "stuck"])
 def test_dead_output_is_muted_within_2_s_and_scores_worst(at, dead):
     x, y, rate = pair()
-    fill = {"zero": 0 * y, "hiss": noise(len(y), -68), "60 dB down": y / 1000, "stuck": 0 * y + 0.3}
+    fill = {
+        "louder hiss": noise(len(y), -58),
+        "zero": 0 * y,
+        "hiss": noise(len(y), -68),
+        "60 dB down": y / 1000,
+        "stuck": 0 * y + 0.3,
+    }
     output = y.copy()
     output[int(at * rate) : 16 * rate] = fill[dead][int(at * rate) : 16 * rate]
     run = play(both(x, output, rate))
@@ -118,7 +145,7 @@ def test_dead_output_is_muted_within_2_s_and_scores_worst(at, dead):
 
 def test_quiet_output_and_a_long_dropout_are_not_muted():
     x, y, rate = pair()
-    output = y / 30
+    output = y / 60
     output[9 * rate : int(9.6 * rate)] = 0
     run = play(both(x, output, rate))
     assert (run.states, run.impairments) == (["scoring"], {"level", "dropouts"})
@@ -146,6 +173,36 @@ def test_output_that_is_not_sent_during_a_pause_is_no_fault():
     assert run.scores("stoi").min() > 0.98
 
 
+@pytest.mark.parametrize("restarting", [{Role.PROCESSED}, {Role.PROCESSED, Role.REFERENCE}])
+@pytest.mark.parametrize("state", ["unaligned", "muted"])
+def test_fault_shows_through_a_crash_loop(restarting, state):
+    x, y, rate = pair()
+    timed = both(x[: 6 * rate], y[: 6 * rate], rate)
+    for at in range(6, 24, 2):
+        wrong = np.roll(y, 9 * rate) * (state == "unaligned")
+        for role, samples in ((Role.REFERENCE, x), (Role.PROCESSED, wrong)):
+            run = {"run_id": at} if role in restarting else {"position": at * rate}
+            timed += blocks(role, samples[at * rate : (at + 2) * rate], rate, start=at, **run)
+    run = play(timed)
+    assert run.states == ["scoring", state]
+    assert run.entered(state) < 14
+
+
+def test_scores_vanish_when_nearly_all_is_lost():
+    x, y, rate = pair()
+    timed = both(x, y, rate, 0.02)
+    run = play([(t, b) for t, b in timed if not b.role or t < 6 or b.position % 16000 == 0])
+    assert any(time > 10 and not status.scores for time, status in run.statuses)
+    assert run.status.transport[Role.PROCESSED].lost_seconds > 15
+
+
+def test_healthy_window_is_not_failed_by_the_phase_of_pesqs_frames():
+    x, y, rate = pair("opus24", "cards")
+    for start in range(0, 256, 16):
+        run = play(both(x[start:], y[start:], rate, 5), measures=("pesq",))
+        assert run.scores("pesq").min() > 3.9, start
+
+
 def test_output_at_unrelated_positions_of_the_same_run_is_a_fault():
     x, y, rate = pair()
     timed = blocks(Role.REFERENCE, x, rate) + blocks(Role.PROCESSED, y, rate, position=10**7)
@@ -164,6 +221,13 @@ def test_stalled_stream_stops_exporting_scores_and_resumes_without_a_fault():
     assert run.scores("stoi").min() > 0.98
 
 
+def test_fault_does_not_outlive_a_stall():
+    x, y, rate = pair()
+    run = play(both(x[: 9 * rate], np.roll(y, 9 * rate)[: 9 * rate], rate)).wait(20)
+    run.play(both(x, y, rate, start=20, run_id=2))
+    assert run.states == ["unaligned", "stalled", "warming_up", "scoring"]
+
+
 def test_output_without_a_reference_is_stalled():
     _, y, rate = pair()
     assert play(blocks(Role.PROCESSED, y, rate)).states == ["stalled"]
@@ -177,7 +241,7 @@ def test_call_that_ends_with_only_the_reference_flagged_is_no_fault():
     assert run.status.scores["pesq"] > 4
 
 
-@pytest.mark.parametrize("output_seconds", [0, 6])
+@pytest.mark.parametrize("output_seconds", [0, 6, 11])
 def test_call_that_ends_long_after_its_output_keeps_bad_scores(output_seconds):
     x, y, rate = pair()
     timed = blocks(Role.REFERENCE, x[: 14 * rate], rate, end=True)
