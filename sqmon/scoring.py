@@ -28,7 +28,6 @@ from sqmon.stream.whole import Aligned, align_whole, shorten_pauses, speech_seco
 # Seconds. PESQ is made for a sentence or two, so past LONGEST_WHOLE it is pooled over windows.
 LONGEST_WHOLE = 60
 POOLING_WINDOW = 10
-POOLED_KEYS = frozenset({"pesq", "csig", "cbak", "covl", "pesq_improvement"})
 LEAST_WINDOW_SPEECH = 1.0
 FORGIVEN_SHORTFALL = 0.5
 # Unrelated or shifted speech stays well below this SI-SDR, a correlation of 0.125.
@@ -151,8 +150,12 @@ def choose_keys(measures: str | Iterable[str], *, reference: bool, input: bool) 
         named = table.parse_keys(name)
         allowed = [key for key in named if met[table.MEASURES[key].needs]]
         if not allowed:
-            needs = "the input that the enhancer was given" if reference else "a reference"
-            raise ScoringError(f'"{name.strip()}" needs {needs}. Only "dnsmos" needs neither.')
+            needs = (
+                "the input that the enhancer was given: pass --input, or input= in Python"
+                if reference
+                else 'a reference. Only "dnsmos" needs none'
+            )
+            raise ScoringError(f'"{name.strip()}" needs {needs}.')
         keys.update(allowed)
     return table.parse_keys(keys)
 
@@ -248,7 +251,7 @@ def _was_cut(audio: _Audio, reference: Signal, processed: Signal, rate: int) -> 
 
 
 def _measure(audio: _Audio, keys: list[str], scores: Scores, workers: int) -> dict[str, float]:
-    pooled = [key for key in keys if key in POOLED_KEYS]
+    pooled = [key for key in keys if key in table.PESQ_KEYS]
     if not pooled or len(audio.reference) <= LONGEST_WHOLE * scores.analysis_rate:
         return audio.measure(keys, scores)
     pool = ThreadPoolExecutor(workers)

@@ -1,14 +1,13 @@
 """The base of every section of the config, and plain words for what validation finds."""
 
-from collections.abc import Iterable, Iterator
-from difflib import get_close_matches
+from collections.abc import Iterator
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, model_validator
 
 from sqmon.config.document import Location
 from sqmon.config.values import Unfit
-from sqmon.errors import ConfigError
+from sqmon.errors import ConfigError, suggest
 
 # One of these left blank in a file, as by a template, must not quietly mean "off".
 _PROTECTIONS = {"curve", "tls", "bearer_token_file", "basic_auth"}
@@ -57,12 +56,6 @@ class Section(BaseModel):
         if f"{key}_file" in cls.model_fields:
             return f'Secrets are read from files: use "{key}_file".'
         return suggest(key, cls.model_fields)
-
-
-def suggest(typed: str, valid: Iterable[str]) -> str:
-    choices = list(valid)
-    near = get_close_matches(typed[:80].lower(), choices, n=1)
-    return f'Did you mean "{near[0]}"?' if near else f"Choose from {', '.join(choices)}."
 
 
 def show(value: object) -> str:

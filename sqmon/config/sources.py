@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, model_validator
 
-from sqmon.config.schema import Mistake, Section, show, suggest
+from sqmon.config.schema import Mistake, Section, show
 from sqmon.config.values import (
     ANY_CASE,
     Decibels,
@@ -22,6 +22,7 @@ from sqmon.config.values import (
     config_folder,
     if_text,
 )
+from sqmon.errors import suggest
 from sqmon.transport.endpoints import parse_endpoints
 from sqmon.transport.pcm import FORMATS, MAX_CHANNELS
 from sqmon.transport.recording import Route

@@ -5,11 +5,10 @@ It imports no kernel, so reading it is quick.
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from difflib import get_close_matches
 from enum import Enum
 from typing import Literal
 
-from sqmon.errors import ConfigError
+from sqmon.errors import ConfigError, suggest
 
 PesqMode = Literal["nb", "wb", "wb_c2"]
 DECIBEL_LIMIT = 100.0
@@ -101,9 +100,7 @@ def parse_keys(names: str | Iterable[str]) -> tuple[str, ...]:
         if key in _SETS or key in MEASURES:
             chosen.update(_SETS.get(key, (key,)))
         elif key:
-            known = [*MEASURES, *_SETS]
-            near = get_close_matches(key, known, n=1)
-            advice = f'Did you mean "{near[0]}"?' if near else f"Choose from {', '.join(known)}."
+            advice = suggest(key, [*MEASURES, *_SETS])
             raise ConfigError(f'"{name.strip()}" is not a measure. {advice}')
     if not chosen:
         raise ConfigError('no measure is named. Name at least one, or use "all".')

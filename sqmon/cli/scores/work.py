@@ -151,8 +151,9 @@ def _add_timeline(
 
 
 def _read_mono(file: AudioFile, channel: int | None, rate: int, notes: list[str]) -> Float32Array:
-    if channel is None and file.channels > 1:
-        notes.append(f"the {file.channels} channels of {file.path} are mixed down (see --channel)")
+    note = f"the {file.channels} channels of {file.path} are mixed down (see --channel)"
+    if channel is None and file.channels > 1 and note not in notes:
+        notes.append(note)
     return file.read([channel], rate)[0]
 
 
