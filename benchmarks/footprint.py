@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from benchmarks import material
 from benchmarks.load import Load
 from benchmarks.running import Running
 from benchmarks.timing import Target, print_targets
+from tests.daemon.bare_sender import BareSender, message
 
 FILL_SECONDS = 14  # of audio, by which every buffer has been used
 STREAM_SECONDS_PER_SECOND = 150  # a pace that two cores keep with every window scored
@@ -41,20 +43,37 @@ def memory_and_scrape(streams: int) -> list[Target]:
     return targets
 
 
-def tap_send() -> Target:
-    pair = np.stack(material.pair(8)).astype(np.float32).reshape(2, -1, 320)
-    with Running() as daemon, sqmon.Tap("tap", sample_rate=16000, endpoint=daemon.endpoint) as tap:
+def _median_microseconds(send: Callable[..., object], blocks: np.ndarray, pause: float) -> float:
+    seconds = []
+    for reference, processed in blocks:
+        began = time.perf_counter()
+        send(reference, processed)
+        seconds.append(time.perf_counter() - began)
+        if pause:
+            time.sleep(pause)
+    return float(np.median(seconds)) * 1e6
+
+
+def tap_send() -> list[Target]:
+    """After a sleep, cold caches and waking ZeroMQ's thread cost more than the call's own work."""
+    blocks = np.stack(material.pair(4), dtype=np.float32).reshape(2, -1, 320).swapaxes(0, 1)
+    with (
+        Running() as daemon,
+        sqmon.Tap("tap", sample_rate=16000, endpoint=daemon.endpoint) as tap,
+        BareSender(daemon.endpoint) as bare,
+    ):
         time.sleep(1)
-        seconds = []
-        for reference, processed in zip(*pair, strict=True):
-            began = time.perf_counter()
-            tap.send(reference=reference, processed=processed)
-            seconds.append(time.perf_counter() - began)
-            time.sleep(0.002)
+        busy, paced = (_median_microseconds(tap.send, blocks, pause) for pause in (0, 0.02))
         time.sleep(1)
         if daemon.scrape().total("received_audio_seconds_total") < 15.9:
             raise SystemExit("the tap's audio did not arrive")
-    return Target("Tap.send of a 20 ms pair, median", float(np.median(seconds)) * 1e6, "µs", 30)
+        frames = [message("bare", role, block) for role, block in enumerate(blocks[0])]
+        floor = _median_microseconds(lambda *_: bare.send(frames), blocks, 0.02)
+    return [
+        Target("Tap.send of a 20 ms pair, back to back", busy, "µs", 30),
+        Target("The same, after a 20 ms sleep", paced, "µs"),
+        Target("Bare pyzmq with ready messages, after a 20 ms sleep", floor, "µs"),
+    ]
 
 
 def _command_seconds(*arguments: object) -> float:
@@ -87,7 +106,7 @@ def start_up(folder: Path) -> list[Target]:
 
 def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
-        targets = [*start_up(Path(folder)), tap_send()]
+        targets = [*start_up(Path(folder)), *tap_send()]
     for streams in (10, 100, 500, 1000):
         targets += memory_and_scrape(streams)
     return 0 if print_targets("Start-up, memory and other costs", targets) else 1

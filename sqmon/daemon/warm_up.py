@@ -3,26 +3,59 @@
 Run as a module, it fills the kernel cache for every measure, as an image build may want.
 """
 
+import atexit
+import os
+import subprocess
+import sys
 from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from sqmon.measures.table import parse_keys
+from sqmon.measures.table import PESQ_KEYS, parse_keys
 from sqmon.speech import SAMPLE_RATE, bundled_speech
 from sqmon.stream.settings import MonitorSettings
 from sqmon.stream.whole import replay
 from sqmon.wire import Role
 
 SECONDS = 4
+_COMPILE_PESQ = f"""
+from sqmon import pesq
+from sqmon.speech import bundled_speech
+speech = bundled_speech()[:{SECONDS * SAMPLE_RATE}]
+pesq(speech, speech, {SAMPLE_RATE})
+"""
 
 
 def warm_up(measures: Iterable[str]) -> None:
+    keys = tuple(measures)
+    if "pesq" in keys and (os.cpu_count() or 1) > 1 and _pesq_is_missing_from_cache():
+        # PESQ is half of the work, and Numba compiles on one core a process. If the other process
+        # fails, PESQ is compiled here after all.
+        command = [sys.executable, "-P", "-c", _COMPILE_PESQ]
+        other = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        atexit.register(other.kill)
+        _score_speech(tuple(key for key in keys if key not in PESQ_KEYS) or ("snr",))
+        other.wait()
+    _score_speech(keys)
+
+
+def _pesq_is_missing_from_cache() -> bool:
+    from sqmon.measures.pesq.disturbance import score_aligned
+
+    last_kernel: Any = score_aligned
+    folder = last_kernel.stats.cache_path  # None if there can be no cache
+    return folder is not None and not any(Path(folder).glob("*.nbc"))
+
+
+def _score_speech(measures: tuple[str, ...]) -> None:
     reference = bundled_speech()[: SECONDS * SAMPLE_RATE]
     hiss = np.random.default_rng(0).normal(0, 0.005, len(reference)).astype(np.float32)
     # A step in delay takes the audio through the wide search as well.
     processed = np.insert(reference + hiss, len(reference) // 2, hiss[:640])
     roles = {Role.REFERENCE: reference, Role.PROCESSED: processed, Role.INPUT: reference + 2 * hiss}
-    settings = MonitorSettings(step=SECONDS, measures=tuple(measures))
+    settings = MonitorSettings(step=SECONDS, measures=measures)
     for _ in replay({role: (audio, SAMPLE_RATE) for role, audio in roles.items()}, settings):
         pass
 

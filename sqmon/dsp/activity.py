@@ -9,7 +9,7 @@ import numpy as np
 
 from sqmon.dsp.arrays import Float32Array, FloatArray
 from sqmon.dsp.cells import CORE, LEVEL, POWER, PRESENT, SPEAKING, STRONG, VOICE, WIDE
-from sqmon.dsp.jit import brief_kernel, inner_kernel
+from sqmon.dsp.jit import brief_kernel, inner_kernel, plain_int
 
 # Power ratios. Speech starts above the first of each pair and goes on above the second.
 ABSOLUTE_START, ABSOLUTE_HOLD = 10**-5.5, 10**-6.0
@@ -58,9 +58,9 @@ def _mark(
             if cells[index, PRESENT]:
                 recent[band, seen % SLOW_CELLS] = cells[index, CORE if band else WIDE]
                 seen += 1
-                smoothed[band, index] = _latest_mean(recent[band], seen, FAST_CELLS)
+                smoothed[band, index] = _latest_mean(recent[band], seen, plain_int(FAST_CELLS))
                 if seen >= SLOW_CELLS:
-                    slow = _latest_mean(recent[band], seen, SLOW_CELLS)
+                    slow = _latest_mean(recent[band], seen, plain_int(SLOW_CELLS))
                     lowest, highest = min(lowest, slow), max(highest, slow)
         floors[band] = _noise_floor(minima[band], maxima[band], lowest, highest)
     state[_SEEN] = seen

@@ -7,7 +7,7 @@ import numpy as np
 
 from sqmon.dsp.arrays import Float32Array, FloatArray, IntArray
 from sqmon.dsp.cells import FLAT, LEVEL, MEAN, PEAK, POWER, PRESENT, STRONG, VOICE
-from sqmon.dsp.jit import brief_kernel, inner_kernel
+from sqmon.dsp.jit import brief_kernel, inner_kernel, plain_int
 from sqmon.stream.mute import DEAD
 
 # How many ticks of speech, of a quarter of a second each, a figure looks back on.
@@ -76,10 +76,10 @@ def _observe(
                 sums[column] = 0
             if row < len(cells):
                 _sum_speech(cells[row], kinds, sums)
-    usual_gain = min(_gain(speech, state[_TICKS], DROPOUT_TICKS), 1.0)
+    usual_gain = min(_gain(speech, state[_TICKS], plain_int(DROPOUT_TICKS)), 1.0)
     dropouts = spoken if dead else _count_dropouts(cells, kinds, usual_gain, state)
     speech[1, slot, _DROPOUTS] += dropouts
-    return dropouts, _gain(speech, state[_TICKS], GAIN_TICKS)
+    return dropouts, _gain(speech, state[_TICKS], plain_int(GAIN_TICKS))
 
 
 @inner_kernel

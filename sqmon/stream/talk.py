@@ -23,12 +23,12 @@ _END, _PAUSE, _SPOKEN, _FADING_IN, _FROZEN = range(5)
 class Talk:
     """Positions count samples of talk from its start. The last `keep` samples stay readable."""
 
-    def __init__(self, rate: int, keep: int, *, skip_pauses: bool) -> None:
+    def __init__(self, rate: int, keep: int, *, skip_pauses: bool, sides: int = 2) -> None:
         self._cell = rate // CELLS_PER_SECOND
         self._keep = -(-keep // self._cell) + LONG_PAUSE
         self._skip_pauses = skip_pauses
         capacity = self._keep + _SLACK
-        self._audio = np.zeros((2, capacity * self._cell), np.float32)
+        self._audio = np.zeros((sides, capacity * self._cell), np.float32)
         self._speaking = np.zeros(capacity, np.bool_)
         self._seconds = np.zeros(capacity)
         self._state = np.zeros(5, np.int64)

@@ -13,6 +13,7 @@ from sqmon.stream.delay_fit import fit_delay
 from sqmon.stream.lags import Span, aligned_cells, aligned_samples
 from sqmon.stream.mute import weigh_output
 from sqmon.stream.pairing import TICK
+from sqmon.stream.ring import Ring
 from sqmon.stream.settings import MonitorSettings
 from sqmon.stream.status import Event, State
 from sqmon.stream.talk import Talk
@@ -80,7 +81,8 @@ def shorten_pauses(
     """Shorten the first signal's long pauses in all. Also return which 5 ms cells hold speech."""
     lead = Track.of(signals[0], rate)
     _gate(lead)
-    talk = Talk(rate, len(signals[0]), skip_pauses=True)
+    lead.samples = Ring()  # only its cells are needed from here on, and a file may be hours long
+    talk = Talk(rate, len(signals[0]), skip_pauses=True, sides=max(len(signals), 2))
     for start, stop in _ticks(lead):
         audio = np.zeros((len(signals), (stop - start) * lead.cell), np.float32)
         for row, signal in zip(audio, signals, strict=True):
