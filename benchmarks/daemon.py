@@ -17,9 +17,9 @@ from sqmon.daemon.service import Daemon
 from sqmon.stream.status import WindowScored
 from tests.support import free_port
 
-FILL_SECONDS = 11  # until every window is full
+FILL_SECONDS = 13  # until every window is full
 MEASURED_SECONDS = 15
-LEVEL_SECONDS, LEVEL_STEP = 12, 1.05
+LEVEL_SECONDS, LEVEL_STEP = 10, 1.04
 LONGEST_LAG = 1.0
 
 
@@ -52,12 +52,15 @@ def our_seconds(streams: int, *flags: str, **load_options: object) -> float:
 def capacity(cores: int, guess: int) -> int:
     """Add streams until a window is skipped or audio waits too long. Return the last good count."""
     held = 0
-    with Running(cores=cores) as daemon, Load(daemon.endpoint, guess, most=3 * guess) as load:
-        time.sleep(FILL_SECONDS)
+    with Running(cores=cores) as daemon, Load(daemon.endpoint, 0, most=3 * guess) as load:
+        while load.streams < guess:  # gently, since finding a new stream's delay costs more
+            load.streams = min(load.streams + guess // 20, guess)
+            time.sleep(1)
         while load.streams < 3 * guess:
             time.sleep(LEVEL_SECONDS)
             scrape = daemon.scrape()
-            if scrape.shortfall or scrape.total("lag_seconds") > LONGEST_LAG:
+            behind = load.seconds - scrape.total("received_audio_seconds_total", "reference")
+            if scrape.shortfall or behind / load.streams > LONGEST_LAG:
                 break
             held, load.streams = load.streams, min(round(load.streams * LEVEL_STEP), 3 * guess)
     return held
@@ -91,7 +94,7 @@ def latency(streams: int) -> float:
 
 def streams_per_core() -> Comparison:
     before = peer_seconds()
-    ours = our_seconds(round(0.6 / our_seconds(40)))
+    ours = our_seconds(round(0.8 / our_seconds(60)))
     work = "The daemon, per stream-second"
     return Comparison(work, "peer monitor", ours, (before + peer_seconds()) / 2, 10, 20)
 
@@ -101,8 +104,8 @@ def main() -> int:
     holds = print_comparisons("Daemon: 16 kHz speech in 20 ms messages, CPU time", [row])
     if len(CORES) < 2:
         return 0 if holds else 1
-    one = capacity(1, round(0.85 / row.ours))
-    two = capacity(2, round(1.4 * one))
+    one = capacity(1, round(0.9 / row.ours))
+    two = capacity(2, round(1.3 * one))
     busy = round(0.8 * two * len(CORES[:4]) / 2)
     targets = [
         Target("Streams on one core, no window skipped", one),

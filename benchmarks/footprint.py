@@ -27,7 +27,7 @@ def memory_and_scrape(streams: int) -> list[Target]:
     with Running() as daemon:
         at_rest = daemon.megabytes()
         with Load(daemon.endpoint, streams, speed=speed):
-            time.sleep((FILL_SECONDS + 1) / speed)
+            time.sleep((FILL_SECONDS + 3) / speed)
             each = (daemon.megabytes() - at_rest) / streams
         targets = [Target(f"Memory per stream, {streams} streams", each, "MB", 3)]
         if streams == 10:

@@ -16,6 +16,7 @@ from sqmon.wire import VERSION, Role, topic
 
 BLOCKS_PER_SECOND = 50
 LOOP_SECONDS = 24
+JOINING_BLOCKS = 150
 _GREETING = b"\xff" + bytes(8) + b"\x7f\x03\x00" + b"NULL".ljust(52, b"\0")
 _READY = b"\x04\x19\x05READY\x0bSocket-Type\0\0\0\x03PUB"
 _LONG_FRAME = 2
@@ -96,8 +97,8 @@ class Load:
         places = np.random.default_rng(0).integers(len(self._blocks), size=len(self.began))
         due, active = time.time(), 0
         while True:
-            # Streams join over a second, as calls do not all begin in the same instant.
-            joined = min(active + -(-len(self.began) // BLOCKS_PER_SECOND), self.streams)
+            # Streams join over a few seconds, as calls do not all begin in the same instant.
+            joined = min(active + -(-len(self.began) // JOINING_BLOCKS), self.streams)
             self.began[active:joined], active = due, joined
             due += 1 / (BLOCKS_PER_SECOND * self._speed)
             if self._stopping.wait(max(due - time.time(), 0)):

@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 
-from benchmarks.daemon import our_seconds
+from benchmarks.daemon import capacity, our_seconds
 from benchmarks.load import Load, name
 from benchmarks.running import Running
 from benchmarks.timing import Target, print_targets
@@ -27,9 +27,9 @@ def _seconds_until_muted(daemon: Running, load: Load, index: int) -> float:
 
 
 def main() -> int:
-    capacity = round(1 / our_seconds(round(0.6 / our_seconds(40))))
+    most = capacity(1, round(0.9 / our_seconds(80)))
     memory, ages, scrapes, stretches, mutes, unscored = [], [], [], [], [], []
-    with Running(cores=1) as daemon, Load(daemon.endpoint, 3 * capacity) as load:
+    with Running(cores=1) as daemon, Load(daemon.endpoint, 3 * most) as load:
         began = time.monotonic()
         time.sleep(SETTLE_SECONDS)
         while time.monotonic() - began < SECONDS:
@@ -44,14 +44,14 @@ def main() -> int:
                 mutes.append(_seconds_until_muted(daemon, load, len(memory)))
                 time.sleep(10)
         lost = scrape.total("lost_audio_seconds_total") / (2 * load.seconds)
-        load.streams, began = capacity // 2, time.monotonic()
+        load.streams, began = most // 2, time.monotonic()
         while daemon.scrape().total("step_stretch_ratio") > 1 and time.monotonic() - began < 120:
             time.sleep(1)
         recovery = time.monotonic() - began
     quarter = len(memory) // 4
     growth = np.mean(memory[-quarter:]) / np.mean(memory[:quarter]) - 1
     targets = [
-        Target("Streams sent to one core", 3 * capacity),
+        Target("Streams sent to one core", 3 * most),
         Target("Stretch of the dear measures' step, median", float(np.median(stretches)), "x"),
         Target("Audio dropped", 100 * lost, "%"),
         Target("Memory growth after the first minute", 100 * growth, "%", 5),

@@ -14,6 +14,7 @@ from sqmon.errors import SqmonError
 
 VERSION = 1
 HEADER = struct.Struct("<BBBBIQQQ")
+FORMAT_AT, FLAGS_AT, POSITION_AT = 2, 3, 16  # bytes into the header
 END_FLAG = 1
 MIN_RATE, MAX_RATE = 8000, 192000
 MAX_NAME_BYTES = 128
@@ -21,7 +22,7 @@ BUCKETS = 256
 DEFAULT_ENDPOINT = "tcp://127.0.0.1:5877"
 S16, F32 = 0, 1
 PCM_TYPES = (np.dtype("<i2"), np.dtype("<f4"))
-_MAX_TOPIC_BYTES = len("00/") + MAX_NAME_BYTES + 1
+MAX_TOPIC_BYTES = len("00/") + MAX_NAME_BYTES + 1
 
 
 class Role(IntEnum):
@@ -111,7 +112,7 @@ def encode(stream: str, block: Block) -> bytes:
 
 def decode(message: bytes) -> tuple[str, Block]:
     """Return a message's stream name and block, or raise `WireError`."""
-    start = message.find(0, 0, _MAX_TOPIC_BYTES) + 1
+    start = message.find(0, 0, MAX_TOPIC_BYTES) + 1
     stream = _stream_name(message[:start])
     try:
         version, role, pcm_format, flags, rate, run_id, position, time_ns = HEADER.unpack_from(

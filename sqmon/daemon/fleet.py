@@ -151,7 +151,7 @@ class Fleet:
         if stretch > 1 and inbox.age(now) > LONGEST_LAG:
             for _ in range(inbox.drop_before(now - LONGEST_LAG / 2)):
                 self.reject("overload", f"audio of stream {stream.name!r} waited too long")
-        monitor.step_stretch = max(stretch, FLOOD_STRETCH) if inbox.overflowing else stretch
+        monitor.stretch_steps(max(stretch, FLOOD_STRETCH) if inbox.overflowing else stretch)
         while inbox.age(now) > 0 and clock() - now < LONGEST_TURN:
             stream.heard, block = inbox.take()
             events += monitor.push(block, stream.heard)

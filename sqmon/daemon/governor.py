@@ -42,9 +42,9 @@ class Governor:
             self._turns, self._lateness, self._busy, self._lag = 0, 0.0, 0.0, 0.0
         before = self.stretch
         if lateness > LATE and (self._was_late or before > 1):  # one burst is no overload
-            self.stretch = min(before * (1 + min(lateness, 2.0)), LARGEST_STRETCH)
+            self.stretch = min(before * (1 + min(lateness, 2.0) / 2), LARGEST_STRETCH)
         elif lateness < PUNCTUAL:
-            self.stretch = max(before * min(self.load + 0.1, 0.97), 1.0)
+            self.stretch = max(before * min(self.load + 0.1, 0.9), 1.0)
         self._was_late = lateness > LATE
         if before == 1 < self.stretch:
             log.warning("overloaded: scoring fewer windows. Add cores or replicas, or raise step")

@@ -17,12 +17,10 @@ from sqmon.sources.curve import Gatekeeper
 from sqmon.sources.threaded import ThreadedSource
 from sqmon.transport.sockets import REDIAL_SECONDS, Context, Link, Socket, new_socket
 
-BATCH_MESSAGES = 2000
-BATCH_BYTES = 16 << 20
 _QUEUE_MESSAGES = 1000  # for each sender; beyond that, TCP holds it back
 # libzmq drops the connection of a larger frame unread, so that it cannot be counted.
 _COUNTED_SIZES = 16  # times the limit
-_GATHER_SECONDS = 0.005
+_GATHER_SECONDS = 0.02
 
 
 class Subscriber(ThreadedSource):

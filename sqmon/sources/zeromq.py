@@ -2,17 +2,17 @@
 
 import time
 
-import zmq
-
 from sqmon.config import Config, Shard
 from sqmon.config.sources import ZeromqConfig
 from sqmon.sources.base import Sink
 from sqmon.sources.curve import Gatekeeper
-from sqmon.sources.subscriber import BATCH_BYTES, BATCH_MESSAGES, Subscriber
+from sqmon.sources.drain import MULTIPART, Drain
+from sqmon.sources.subscriber import Subscriber
 from sqmon.transport.sockets import Socket
 from sqmon.wire import BUCKETS, Block, WireError, decode
 
-_NOBLOCK = int(zmq.NOBLOCK)  # pyzmq is slower with its own enum
+_JOIN_SECONDS = 0.18  # for which messages are gathered, to be joined
+_BUSY_MESSAGES = 900  # nearly a sender's whole queue, so more is waiting
 # Copying large messages is slower than receiving them, so a flood of them would fill libzmq's
 # queue, which is bounded only in messages. No monitor could score audio at this rate.
 _LARGE_BYTES = 64 << 10
@@ -31,46 +31,47 @@ class ZeromqSource(Subscriber):
         gatekeeper = Gatekeeper(source.curve, sink) if source.curve else None
         prefixes = subscriptions(config.shard)
         super().__init__(source, prefixes, config.limits.message_size, sink, gatekeeper)
+        self._drain = Drain(config.limits.message_size)
         self._allowance, self._allowed_at = float(_LARGE_BYTES_PER_SECOND), time.monotonic()
+        self._deliver_at = 0.0
 
     def _receive(self, socket: Socket) -> bool:
-        blocks: list[tuple[str, Block]] = []
-        receive, small, room = socket.recv, min(self._message_size, _LARGE_BYTES), BATCH_BYTES
-        try:
-            for _ in range(BATCH_MESSAGES):
-                # A Frame knows if more parts follow, which is dearer to ask of the socket.
-                frame = receive(_NOBLOCK, False)
-                if frame.more:
-                    self._reject_multipart(socket)
-                elif (size := len(frame)) <= small or self._admit_large(size):
-                    try:
-                        blocks.append(decode(frame.bytes))
-                    except WireError as error:
-                        self._sink.reject(error.reason, str(error))
-                    if (room := room - size) < 0:
-                        break
-        except zmq.Again:
-            return len(blocks) > BATCH_MESSAGES // 4
-        finally:
-            if blocks:
-                self._sink.deliver(blocks)
-        return True
+        sizes, refused = self._drain.read(socket, self._largest_admitted())
+        for size in refused:
+            if size == MULTIPART:
+                self._sink.reject("multipart", "a message has several frames; send it as one")
+            elif size > self._message_size:
+                self._reject_size(size)
+            else:
+                self._sink.reject("flood", "large messages come at more than 128 MiB a second")
+        self._allowance -= int(sizes[sizes > _LARGE_BYTES].sum())
+        if full := self._drain.full:
+            self._deliver()
+        return full or bool(refused) or len(sizes) > _BUSY_MESSAGES
 
-    def _admit_large(self, size: int) -> bool:
-        if size > self._message_size:
-            self._reject_size(size)
-            return False
+    def _update_state(self) -> None:
+        super()._update_state()
+        if time.monotonic() >= self._deliver_at:
+            self._deliver()
+
+    def _deliver(self) -> None:
+        self._deliver_at = time.monotonic() + _JOIN_SECONDS
+        data, messages = self._drain.take()
+        blocks: list[tuple[str, Block]] = []
+        stop = 0
+        for size, parts in messages:
+            stop += size
+            try:
+                blocks.append(decode(data[stop - size : stop]))
+            except WireError as error:
+                for _ in range(parts):
+                    self._sink.reject(error.reason, str(error))
+        if blocks:
+            self._sink.deliver(blocks)
+
+    def _largest_admitted(self) -> int:
         now = time.monotonic()
         earned = (now - self._allowed_at) * _LARGE_BYTES_PER_SECOND
         self._allowance = min(self._allowance + earned, _LARGE_BYTES_PER_SECOND)
         self._allowed_at = now
-        if size > self._allowance:
-            self._sink.reject("flood", "large messages are arriving at more than 128 MiB a second")
-            return False
-        self._allowance -= size
-        return True
-
-    def _reject_multipart(self, socket: Socket) -> None:
-        while socket.recv(copy=False).more:
-            pass
-        self._sink.reject("multipart", "a message has several frames; send all of it as one")
+        return self._message_size if self._allowance > 0 else _LARGE_BYTES

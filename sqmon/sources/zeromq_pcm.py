@@ -6,12 +6,13 @@ import time
 from sqmon.config import Config
 from sqmon.config.sources import ZeromqPcmConfig
 from sqmon.sources.base import Sink
-from sqmon.sources.subscriber import BATCH_BYTES, BATCH_MESSAGES, Subscriber
+from sqmon.sources.subscriber import Subscriber
 from sqmon.transport.pcm import FrameSplitter
 from sqmon.transport.recording import Recording
 from sqmon.transport.sockets import Socket
 
 _SILENT_SECONDS = 4.0
+_BATCH_MESSAGES, _BATCH_BYTES = 2000, 16 << 20
 # GNU Radio's header with "Pass Tags": magic, version, offset and a small count of tags.
 _TAG_HEADER = re.compile(rb"\xf0\x5f\x01.{10}\0{6}", re.DOTALL)
 
@@ -35,8 +36,8 @@ class ZeromqPcmSource(Subscriber):
 
     def _receive(self, socket: Socket) -> bool:
         pieces: list[bytes] = []
-        room = BATCH_BYTES
-        for _ in range(BATCH_MESSAGES):
+        room = _BATCH_BYTES
+        for _ in range(_BATCH_MESSAGES):
             if room < 0 or not socket.poll(0):
                 break
             piece = socket.recv_multipart()[-1]  # GNU Radio may put a key before the samples

@@ -7,7 +7,7 @@ from sqmon.dsp.cells import CELLS_PER_SECOND, cells_in
 from sqmon.measures.table import analysis_rate_for
 from sqmon.stream.follower import OTHER_RUN_SECONDS, Delay
 from sqmon.stream.intake import Intake
-from sqmon.stream.pairing import TICK, Deadline, Pairing, Stretch
+from sqmon.stream.pairing import TICK, Deadline, Pairing, Passed, Stretch
 from sqmon.stream.patience import LONGEST_BACKLOG, SILENT_SECONDS, SKEW_SECONDS, Patience
 from sqmon.stream.settings import MonitorSettings
 from sqmon.stream.status import BlockRejected, State
@@ -24,13 +24,14 @@ class Began(NamedTuple):
     lead: Role
 
 
-Aligned = Stretch | Began | BlockRejected
+Aligned = Stretch | Passed | Began | BlockRejected
 
 
 class Aligner:
     def __init__(self, settings: MonitorSettings) -> None:
         self.intakes: dict[Role, Intake] = {}
         self.ended = False
+        self.share = 1.0  # see `Pairing`
         self._settings = settings
         self._pairing: Pairing | None = None
         self._lead = Role.REFERENCE
@@ -183,10 +184,11 @@ class Aligner:
             if abs(offset - output.offset) > OTHER_RUN_SECONDS / 2:
                 yield from pairing.follow(Role.PROCESSED, output.track, at_start=False)
 
-    def _walk(self, now: float, *, final: bool = False) -> Iterator[Stretch]:
+    def _walk(self, now: float, *, final: bool = False) -> Iterator[Stretch | Passed]:
         pairing = self._pairing
         if pairing is None or self.ended or not pairing.has_work():
             return
+        pairing.share = self.share
         reach = pairing.followers[Role.PROCESSED].reach
         heard, ended = self._heard(Role.PROCESSED), pairing.lead.closed
         deadline = self._patience.deadline(now, heard, reach, ended=ended)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from sqmon.dsp.cells import cells_in
 from sqmon.stream.diagnosis import Diagnosis
-from sqmon.stream.pairing import Stretch
+from sqmon.stream.pairing import Passed, Stretch
 from sqmon.stream.settings import MonitorSettings
 from sqmon.stream.status import Event, Impairment, State, WindowScored
 from sqmon.stream.windows import LEAST_SPEECH, Windows
@@ -47,10 +47,8 @@ class Call:
         self._scored = False
 
     def add(self, stretch: Stretch, step_stretch: float) -> Iterator[Event]:
-        self._cells += stretch.cells.shape[1]
-        self.speech_cells += stretch.speech
+        self._count(stretch.cells.shape[1], stretch.speech)
         self._unscored = 0 if stretch.fault else self._unscored + stretch.speech
-        self._pause = 0 if stretch.speech else self._pause + stretch.cells.shape[1]
         if stretch.fault is not self.fault:
             self._change_fault(stretch.fault)
         dropouts = self.diagnosis.observe(stretch)
@@ -66,6 +64,17 @@ class Call:
             yield self.windows.fail(stretch.start_seconds, self.fault)
         if self.diagnosis.review_due:
             yield from self._review()
+
+    def pass_over(self, passed: Passed) -> Iterator[Event]:
+        self._count(passed.cells, passed.speech)
+        if self._pause >= HOLD_THROUGH_PAUSE:
+            self._forget_scores()
+        return self.windows.pass_over(passed.speech)
+
+    def _count(self, cells: int, speech: int) -> None:
+        self._cells += cells
+        self.speech_cells += speech
+        self._pause = 0 if speech else self._pause + cells
 
     def finish(self) -> Iterator[Event]:
         yield from self._noting(self.windows.finish(self.fault))

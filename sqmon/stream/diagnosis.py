@@ -124,7 +124,7 @@ class Diagnosis:
         """`source` is what the path was given: its input, or else the lead."""
         raised, dropouts = self.impairments, self._levels.dropout_cells()
         found = {Impairment.DROPOUTS: dropouts >= DROPOUT_CELLS[raised[Impairment.DROPOUTS]]}
-        noisy_lead = _snr_db(lead) < NOISY_SNR_DB[raised[Impairment.NOISY_REFERENCE]]
+        noisy_lead = self._is_noisy(lead, Impairment.NOISY_REFERENCE)
         found[Impairment.NOISY_REFERENCE] = noisy_lead and self._roles[0] is Role.REFERENCE
         gain_db = _decibels(_speech_power(output), _speech_power(source))
         if dropouts >= output.speech_cells:
@@ -145,8 +145,14 @@ class Diagnosis:
         if Role.INPUT in self.signals:
             on = raised[Impairment.BYPASSED]
             unimproved = _snr_db(output) - _snr_db(source) < BYPASSED_REDUCTION_DB[on]
-            found[Impairment.BYPASSED] = unimproved and _snr_db(source) < NOISY_SNR_DB[on]
+            found[Impairment.BYPASSED] = unimproved and self._is_noisy(source, Impairment.BYPASSED)
         return found
+
+    def _is_noisy(self, levels: Levels, kind: Impairment) -> bool:
+        on = self.impairments[kind]
+        # Soft speech can pass for a pause in the lead, but not in the input beside a reference.
+        sure = on or self._floors.is_steady or (kind is Impairment.BYPASSED and self._rows > 2)
+        return sure and _snr_db(levels) < NOISY_SNR_DB[on]
 
     def _is_band_limited(self) -> bool:
         widths = {role: signal.bandwidth_hertz or 0.0 for role, signal in self.signals.items()}

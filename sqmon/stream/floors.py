@@ -26,6 +26,7 @@ class FloorMeter:
 
     def __init__(self) -> None:
         self.floors = np.full(3, np.nan)
+        self.is_steady = False  # several lulls are equally quiet, as under noise but not in speech
         self.in_talk = np.full(4, np.nan)
         self._lulls, self._talk_lulls = np.full((2, TICKS, 5), np.inf)
         self._ticks = self._talk_ticks = self._spoken_run = 0
@@ -45,7 +46,7 @@ class FloorMeter:
 
     def review(self) -> None:
         if self.is_primed:
-            _take_medians(self._lulls, True, self.floors)
+            self.is_steady = _take_medians(self._lulls, True, self.floors)
         if self._talk_ticks >= LEAST_TALK_TICKS:
             _take_medians(self._talk_lulls, False, self.in_talk)
 
@@ -84,8 +85,11 @@ def _power(cells: Float32Array) -> float:
 
 
 @brief_kernel
-def _take_medians(lulls: FloatArray, pauses_only: bool, medians: FloatArray) -> None:
-    """Take each column's lower median over the lulls in which the lead is quietest."""
+def _take_medians(lulls: FloatArray, pauses_only: bool, medians: FloatArray) -> bool:
+    """Take each column's lower median over the lulls in which the lead is quietest.
+
+    Return whether three or more are about as quiet.
+    """
     lowest = second = third = np.inf
     for tick in range(TICKS):
         power = lulls[tick, 0]
@@ -106,3 +110,4 @@ def _take_medians(lulls: FloatArray, pauses_only: bool, medians: FloatArray) -> 
                 count += 1
         if count:
             medians[column] = values[(count - 1) // 2]
+    return third <= lowest * AS_QUIET

@@ -61,6 +61,10 @@ class Follower:
         allowed = UNFLUSHED_SECONDS + (0 if self._same_run else OTHER_RUN_SECONDS)
         return missing > allowed or not self.track.length
 
+    def pass_over(self, stop: int) -> None:
+        self.examined, self._applied = stop, None
+        self.tracker.pass_over(stop)
+
     def render(
         self, start: int, stop: int, audio: Float32Array, cells: Float32Array
     ) -> list[DelayChanged]:

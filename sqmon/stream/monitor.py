@@ -8,7 +8,7 @@ from sqmon.dsp.cells import CELLS_PER_SECOND
 from sqmon.stream.aligner import Aligned, Aligner, Began
 from sqmon.stream.call import Call
 from sqmon.stream.follower import Delay
-from sqmon.stream.pairing import Stretch
+from sqmon.stream.pairing import Passed, Stretch
 from sqmon.stream.patience import SILENT_SECONDS
 from sqmon.stream.settings import MonitorSettings
 from sqmon.stream.status import (
@@ -24,6 +24,7 @@ from sqmon.stream.status import (
 from sqmon.wire import Block
 
 ENDED_SECONDS = 60.0  # for which the last scores stay, so that a short call is scraped
+MOST_DEAR_STRETCH = 3.0
 _NO_IMPAIRMENTS = dict.fromkeys(Impairment, False)
 
 
@@ -34,21 +35,28 @@ class Monitor:
     cut into blocks never changes one. The caller's clock, in seconds, decides only when a sender
     is silent, when scores expire, and how roles from different runs pair up. One thread at a
     time may use a monitor.
-
-    Set `step_stretch` above 1 to score the dear measures only once in so many steps.
     """
 
     def __init__(self, settings: MonitorSettings | None = None) -> None:
         self.settings = settings or MonitorSettings()
-        self.step_stretch = 1.0
         self.state = State.WARMING_UP
         self._aligner = Aligner(self.settings)
         self._call: Call | None = None
+        self._dear_stretch = 1.0
         self._now = 0.0
         self._ended_at = 0.0
         self._final = Status()
         self._scored_at: float | None = None
         self._earlier_speech = self._earlier_dropouts = self._delay_steps = 0
+
+    def stretch_steps(self, factor: float) -> None:
+        """Save time by scoring the dear measures only once in so many steps; 1 scores them all.
+
+        Beyond a factor of 3, only a share of a healthy stream is aligned and scored at all. The
+        rest is still watched for a dead or missing output.
+        """
+        self._dear_stretch = min(factor, MOST_DEAR_STRETCH)
+        self._aligner.share = self._dear_stretch / factor
 
     def push(self, block: Block, arrived: float) -> list[Event]:
         """Take a block, and return what it settled."""
@@ -111,8 +119,11 @@ class Monitor:
         for item in aligned:
             if isinstance(item, Stretch):
                 assert self._call
-                self._record(self._call.add(item, self.step_stretch), events)
+                self._record(self._call.add(item, self._dear_stretch), events)
                 self._enter(self._call.state, events)
+            elif isinstance(item, Passed):
+                assert self._call
+                self._record(self._call.pass_over(item), events)
             elif isinstance(item, Began):
                 self._begin(item, events)
             else:

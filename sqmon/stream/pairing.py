@@ -4,7 +4,8 @@ The lead is the reference or, for an enhancer that has none, its input. A tick i
 every follower has its audio for it, so neither message sizes nor the order of roles change it.
 """
 
-from collections.abc import Iterator
+import random
+from collections.abc import Generator, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from sqmon.stream.track import Track
 from sqmon.wire import Role
 
 TICK = cells_in(0.25)
+SHARE_TICKS = 24  # the cycle in which a share of the ticks is taken, in one piece
 LEAST_MISSING_SPEECH = cells_in(0.5)
 ASTRAY_SPEECH, ASTRAY_SECONDS = cells_in(3), 5.0
 
@@ -39,6 +41,13 @@ class Stretch(NamedTuple):
     delay_changes: list[DelayChanged]
 
 
+class Passed(NamedTuple):
+    """A tick that was only watched for a dead output, to save time."""
+
+    cells: int
+    speech: int
+
+
 class Deadline(NamedTuple):
     """The lead's cells before `cell` can wait no longer. `silent`: no output is arriving."""
 
@@ -54,7 +63,9 @@ class Pairing:
         self.lead = lead
         self.followers: dict[Role, Follower] = {}
         self.finished = False
+        self.share = 1.0  # of a healthy stream's ticks that are aligned and given out
         self._settings = settings
+        self._turn = random.randrange(SHARE_TICKS)  # so that streams take their shares in turn
         self._gate = SpeechGate()
         self._mute: MuteDetector = earlier._mute if earlier else MuteDetector()
         self._earlier: dict[Role, Follower] = earlier.followers if earlier else {}
@@ -88,7 +99,7 @@ class Pairing:
             follower.tracker.inherit(before.tracker)
         self.followers[role] = follower
 
-    def advance(self, deadline: Deadline, *, final: bool = False) -> Iterator[Stretch]:
+    def advance(self, deadline: Deadline, *, final: bool = False) -> Iterator[Stretch | Passed]:
         """Give out what can be settled. With `final`, nothing more will come for this lead."""
         lead, followers = self.lead, self.followers.values()
         for track in (lead, *(follower.track for follower in followers)):
@@ -98,6 +109,9 @@ class Pairing:
             covered = all(follower.covers(stop) for follower in followers)
             if not (covered or final or stop <= deadline.cell):
                 return
+            if self.share < 1 and covered and (passed := (yield from self._pass(stop))):
+                yield passed
+                continue
             self._examine(self._head, stop, deadline)
             yield from self._commit()
             self._trim()
@@ -124,11 +138,39 @@ class Pairing:
         stop, have = self._next_boundary(cell), self.lead.cells.end
         return stop if stop <= have else have if self.lead.closed else cell
 
-    def _examine(self, start: int, stop: int, deadline: Deadline) -> None:
+    def _gated_cells(self, start: int, stop: int) -> Float32Array:
         cells = self.lead.cells.read(start, stop)
         if stop > self._gated:
             self._gate.mark(cells)
             self._gated = stop
+        return cells
+
+    def _pass(self, stop: int) -> Generator[Stretch, None, Passed | None]:
+        """Pass over the next tick, if its turn has come and nothing about it is in doubt."""
+        start, followers = self._head, self.followers.values()
+        if (start // TICK + self._turn) % SHARE_TICKS < self.share * SHARE_TICKS or self.fault:
+            return None
+        if not all(follower.tracker.is_calm for follower in followers):
+            return None
+        processed = self.followers[Role.PROCESSED]
+        facing = aligned_cells(processed.track, start, stop, processed.tracker.alignment(start).lag)
+        output = weigh_output(self._gated_cells(start, stop), facing)
+        if output.quiet or not output.present:
+            return None
+        self._mute.observe(output, 0)
+        if self._committed < start:
+            for follower in followers:
+                follower.tracker.settle(final=False)
+            yield from self._commit()
+        for follower in followers:
+            follower.pass_over(stop)
+        self._head = self._committed = stop
+        if stop // TICK % 4 == 0:
+            self._trim()
+        return Passed(stop - start, output.speech)
+
+    def _examine(self, start: int, stop: int, deadline: Deadline) -> None:
+        cells = self._gated_cells(start, stop)
         self._head = stop
         for role, follower in self.followers.items():
             if stop <= follower.examined:

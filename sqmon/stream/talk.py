@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from sqmon.dsp.arrays import BoolArray, Float32Array, FloatArray, IntArray
-from sqmon.dsp.cells import CELLS_PER_SECOND, PRESENT, VOICE, cells_in
+from sqmon.dsp.cells import CELLS_PER_SECOND, COLUMNS, PRESENT, VOICE, cells_in
 from sqmon.dsp.jit import brief_kernel, inner_kernel
 
 LONG_PAUSE = cells_in(0.3)  # longer pauses become this long
@@ -64,6 +64,13 @@ class Talk:
         arrays = self._audio, self._speaking, self._seconds, self._state
         kept_last = _splice(audio, cells, seconds, self._skip_pauses, *arrays)
         self._padding = audio.shape[1] - length if kept_last else 0
+
+    def cut(self) -> None:
+        """Mark a gap, as a lost cell would."""
+        if self._state[_FADING_IN] < FADE:
+            rows = 2 if self._input_from is None else 3
+            nothing = np.zeros((rows, self._cell), np.float32)
+            self.add(nothing, np.zeros((rows, 1, COLUMNS), np.float32), 0.0, self._cell)
 
     def freeze(self, position: int) -> None:
         """Promise that nothing before `position` changes: it has been scored."""

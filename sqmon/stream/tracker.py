@@ -73,6 +73,12 @@ class DelayTracker:
         return not self._reach or (self.lock is not None and not self.unaligned)
 
     @property
+    def is_calm(self) -> bool:
+        """Whether the lag is trusted, and no audio waits on a doubt or a step."""
+        waiting = self._doubts or self.steps or self._head < self._learning_until
+        return self.trusted and not waiting
+
+    @property
     def unseen(self) -> int:
         """By how many cells the true lag may be greater than the assumed one."""
         furthest = self._centre + self._reach - self._lag(self._head)
@@ -115,9 +121,7 @@ class DelayTracker:
 
     def examine(self, span: Span) -> None:
         """Take the next span."""
-        self._head, self._seen = span.stop, self.visible(span.stop)
-        if self.lock and (drift := self.lock.line.drift):
-            self._centre += drift * (span.stop - span.start) * self._cell
+        self._move_head(span.stop)
         fit = self._judge(span) if self._reach and span.speech >= LEAST_SPEECH else Fit.SURE
         if self._doubts:
             self._reconsider()
@@ -127,6 +131,11 @@ class DelayTracker:
             self.ready = max(self.ready, span.start) if fit is Fit.LIKELY else span.stop
         else:
             self._release_old()
+
+    def pass_over(self, stop: int) -> None:
+        """Go on from `stop`, without looking at what is before it."""
+        self._move_head(stop)
+        self.ready = stop
 
     def settle(self, *, final: bool) -> None:
         """Release all that is withheld: the output is muted or, if `final`, the audio has ended."""
@@ -140,6 +149,11 @@ class DelayTracker:
                 self.unaligned |= short or doubted >= SPEECH_TO_GIVE_UP // 2
         self._doubts = [span for span in self._doubts if not span.dead]
         self.ready = self._head
+
+    def _move_head(self, stop: int) -> None:
+        if self.lock and (drift := self.lock.line.drift):
+            self._centre += drift * (stop - self._head) * self._cell
+        self._head, self._seen = stop, self.visible(stop)
 
     def _lag(self, cell: int) -> float:
         return self.lock.line.at(cell * self._cell) if self.lock else self._centre

@@ -27,7 +27,6 @@ FIRST_SCORE_SECONDS = 3.2  # of speech: what PESQ needs
 LAST_SCORE_SECONDS = 1.0  # of speech, for a call that ends sooner
 LEAST_SPEECH = cells_in(0.3)  # in a window that keeps its pauses
 SUDDEN_DROP = 0.5  # MOS
-CHEAP_STRETCH = 4  # under load, frame measures are scored this much more often than the rest
 
 WindowEvent = WindowScored | WindowSkipped
 
@@ -52,9 +51,9 @@ class Windows:
         self._talk = Talk(rate, keep, skip_pauses=self._skip)
         self._scorer = SlidingScorer(rate, self.pesq_mode)
         self._next_end = None if self._skip else self._window
-        self._last_end = self._exact_from = 0
+        self._last_end = self._exact_from = self._passed = 0
         self._slow_due = 0.0
-        self._credit = {False: 1.0, True: 1.0}  # by whether a measure is per frame
+        self._credit = 1.0  # toward the next window that has the dear measures
 
         keys = [*settings.measures]
         keys += [key for key in IMPROVEMENTS if _is_improvement_wanted(key, settings)]
@@ -76,6 +75,15 @@ class Windows:
         while self._next_end is not None and self._next_end <= settled:
             end, self._next_end = self._next_end, self._next_end + self._step
             yield from self._score(end, stretch.fault, step_stretch)
+
+    def pass_over(self, speech: int) -> Iterator[WindowEvent]:
+        """Leave out so many cells of speech, and count the windows that they would have made."""
+        self._talk.cut()
+        windows, self._passed = divmod(
+            self._passed + speech * self.rate // CELLS_PER_SECOND, self._step
+        )
+        for _ in range(windows):
+            yield WindowSkipped(self._talk.stream_seconds(self._talk.end), "overload")
 
     def finish(self, fault: State | None) -> Iterator[WindowEvent]:
         """Score the talk that no window has held."""
@@ -164,16 +172,13 @@ class Windows:
         self, keys: list[str], end: int, step_stretch: float
     ) -> tuple[list[str], tuple[str, ...]]:
         """Return the measures to score now, and those that the load puts off."""
-        due = {}
-        for per_frame, stretch in ((False, step_stretch), (True, step_stretch / CHEAP_STRETCH)):
-            credit = self._credit[per_frame] + 1 / max(stretch, 1)
-            due[per_frame] = credit >= 1 or not self.scores
-            self._credit[per_frame] = math.fmod(credit, 1)
+        credit = self._credit + 1 / step_stretch
+        due, self._credit = credit >= 1 or not self.scores, credit % 1
         slow = end >= self._slow_due or not self.scores
         wanted = [key for key in keys if slow or SCORES[key].needs is not Needs.NOTHING]
-        if slow and due[False]:
+        if slow and due:
             self._slow_due = end + self._slow_step * step_stretch
-        chosen = [key for key in wanted if due[SCORES[key].per_frame]]
+        chosen = [key for key in wanted if due or SCORES[key].per_frame]
         return chosen, tuple(key for key in wanted if key not in chosen)
 
 

@@ -98,7 +98,7 @@ def test_governor_stretches_under_lasting_lateness_only_and_recovers():
         return governor.stretch
 
     assert [second(2, 1), second(0, 0.5), second(0.3, 1), second(0.3, 1)] == [1, 1, 1, 1]
-    assert [second(1, 1) for _ in range(4)] == [1, 2, 4, 8]
+    assert [second(2, 1) for _ in range(4)] == [1, 2, 4, 8]
     assert (second(0.3, 1), governor.load, governor.lag) == (8, 1, 0.3)
     assert [second(0, 0.4) for _ in range(4)] == [4, 2, 1, 1]
 

@@ -138,7 +138,8 @@ def test_threads_may_share_a_tap():
         with Tap("s", 16000, sink.endpoint) as tap, ThreadPoolExecutor(8) as pool:
             list(pool.map(lambda _: [tap.send(RAMP) for _ in range(500)], range(8)))
         sink.wait_for_ends(1)
-    assert len(sink.blocks()) == 4001 and is_unbroken(sink.blocks())
+    assert np.array_equal(sink.audio() * 32768, np.tile(RAMP, 4000))
+    assert is_unbroken(sink.blocks())
 
 
 def test_forked_children_send_without_harm_to_the_parent():

@@ -38,7 +38,7 @@ def test_burst_arrives_whole_in_order_and_in_batches():
     with listening() as sink, publisher(sink.endpoint) as socket:
         for index in range(30_000):
             socket.send(message(position=320 * index))
-        wait_for(lambda: len(sink.delivered) == 30_000)
+        wait_for(lambda: sum(block.length for block in sink.blocks()) == 30_000 * 320)
     assert is_unbroken(sink.blocks())
     assert sink.batches < 3000
 

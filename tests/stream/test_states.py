@@ -4,7 +4,7 @@ import pytest
 import sqmon
 from sqmon.stream.status import WindowSkipped
 from sqmon.wire import Block, Role
-from tests.stream.material import blocks, both, delayed, level, noise, pair, play, stepped
+from tests.stream.material import blocks, both, delayed, drifting, level, noise, pair, play, stepped
 
 
 def with_pauses(samples, rate, fill, talk=3, pause=6):
@@ -270,14 +270,31 @@ def test_first_window_of_the_stream_as_it_is_has_the_librarys_values(codec):
 def test_stretched_steps_put_off_only_the_dear_measures_and_hold_their_scores():
     x, y, rate = pair()
     whole, run = play(both(x, y, rate)), play(both(x[:rate], y[:rate], rate))
-    run.monitor.step_stretch = 4
+    run.monitor.stretch_steps(3)
     run.play(both(x[rate:], y[rate:], rate, start=1, position=rate))
     assert np.array_equal(run.scores("wss"), whole.scores("wss"))
     dear = {w.end_seconds: w.scores["pesq"] for w in run.windows if "pesq" in w.scores}
-    assert len(dear) == 6
+    assert len(dear) == 7
     assert dear.items() <= {w.end_seconds: w.scores["pesq"] for w in whole.windows}.items()
     assert len(run.of(WindowSkipped)) == len(whole.windows) - len(dear)
     assert all("pesq" in s.scores for _, s in run.statuses if s.state == "scoring")
+
+
+@pytest.mark.parametrize("pauses", ["skip", "keep"])
+def test_far_stretched_stream_is_scored_rightly_on_a_share_and_a_mute_shows_as_soon(pauses):
+    x, y, rate = pair()
+    x, y = np.tile(x, 4), drifting(delayed(np.tile(y, 4), 0.7 * rate), 100)
+    y[80 * rate :] = 0
+    whole, run = play(both(x, y, rate), pauses=pauses), play([], pauses=pauses)
+    run.monitor.stretch_steps(12)
+    run.play(both(x, y, rate))
+    healthy = [window.scores for window in run.windows if window.end_seconds < 79]
+    assert 12 < len(healthy) < 25 < len(run.of(WindowSkipped))
+    assert min(scores.get("stoi", 1) for scores in healthy) > 0.98
+    assert min(scores.get("pesq", 5) for scores in healthy) > 4.1
+    assert run.states == ["scoring", "muted"]
+    assert run.entered("muted") == whole.entered("muted")
+    assert run.status.speech_seconds == whole.status.speech_seconds
 
 
 def test_failing_measure_costs_only_itself(monkeypatch):

@@ -1,0 +1,100 @@
+"""Joins messages that continue one another, so that Python handles one in place of several.
+
+Nothing is validated here: messages are joined only if all but position and time is the same, so
+`wire.decode` says of the joined one what it would have said of each.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sqmon.dsp.arrays import IntArray
+from sqmon.dsp.jit import inner_kernel, kernel
+from sqmon.wire import F32, FLAGS_AT, FORMAT_AT, HEADER, MAX_TOPIC_BYTES, POSITION_AT
+
+Bytes = NDArray[np.uint8]
+
+LONGEST_JOINED = 32 << 10  # bytes of PCM, so that a fast sender's roles still take turns
+_HEADER_BYTES = HEADER.size
+_SLOTS = 1 << 13
+_SUSPECT_FLOAT = 0x49  # a top byte from here on is half a million or more, or no number at all
+
+
+def join_messages(data: Bytes, sizes: IntArray) -> tuple[bytes, list[list[int]]]:
+    """Take messages laid end to end. Return the joined ones so, with each one's size and parts."""
+    out, joined = np.empty_like(data), np.empty((len(sizes), 2), np.int64)
+    used, count = _join(data, sizes, out, joined)
+    return out[:used].tobytes(), joined[:count].tolist()
+
+
+@kernel
+def _join(data: Bytes, sizes: IntArray, out: Bytes, joined: IntArray) -> tuple[int, int]:
+    starts, headers = np.empty(len(sizes), np.int64), np.empty(len(sizes), np.int64)
+    following, lengths = np.empty(len(sizes), np.int64), np.empty(len(sizes), np.int64)
+    latest = np.empty(_SLOTS, np.int64)  # by a hash of what must be the same
+    for slot in range(_SLOTS):
+        latest[slot] = -1
+    start = 0
+    for index in range(len(sizes)):
+        message = data[start : start + sizes[index]]
+        header = _joinable_header(message)
+        starts[index], headers[index], following[index] = start, header, -1
+        lengths[index] = len(message) - header - _HEADER_BYTES
+        start += len(message)
+        if header:
+            slot = 0
+            for n in range(header + POSITION_AT):
+                slot = (slot * 131 + message[n]) % 8_388_593
+            last, latest[slot % _SLOTS] = latest[slot % _SLOTS], index
+            if last >= 0 and headers[last] == header and lengths[last] < LONGEST_JOINED:
+                earlier = data[starts[last] : starts[last] + sizes[last]]
+                if _continues(earlier, message, header):
+                    following[last] = index
+                    lengths[index] += lengths[last]
+    used = count = 0
+    for first in range(len(sizes)):
+        index, skip, parts, began = first, 0, 0, used
+        while index >= 0 and starts[index] >= 0:
+            source, target = data[starts[index] + skip :], out[used:]
+            for n in range(sizes[index] - skip):
+                target[n] = source[n]
+            used += sizes[index] - skip
+            starts[index] = -1
+            index, skip, parts = following[index], headers[index] + _HEADER_BYTES, parts + 1
+        if parts:
+            joined[count, 0], joined[count, 1] = used - began, parts
+            count += 1
+    return used, count
+
+
+@inner_kernel
+def _joinable_header(message: Bytes) -> int:
+    """Return where the header starts, or 0 if the message must be judged alone."""
+    header = 0
+    for n in range(min(len(message) - _HEADER_BYTES, MAX_TOPIC_BYTES)):
+        if message[n] == 0:
+            header = n + 1
+            break
+    if not header or message[header + FLAGS_AT] or message[header + FORMAT_AT] > F32:
+        return 0
+    pcm = message[header + _HEADER_BYTES :]
+    if len(pcm) % (2 << message[header + FORMAT_AT]):
+        return 0
+    suspect = False
+    if message[header + FORMAT_AT] == F32:
+        for n in range(len(pcm) // 4):
+            suspect |= pcm[4 * n + 3] & 0x7F >= _SUSPECT_FLOAT
+    return 0 if suspect else header
+
+
+@inner_kernel
+def _continues(earlier: Bytes, message: Bytes, header: int) -> bool:
+    for n in range(header + POSITION_AT):
+        if earlier[n] != message[n]:
+            return False
+    carry = (len(earlier) - header - _HEADER_BYTES) >> (message[header + FORMAT_AT] + 1)
+    for n in range(header + POSITION_AT, header + POSITION_AT + 8):  # add, byte by byte
+        carry += earlier[n]
+        if carry & 0xFF != message[n]:
+            return False
+        carry >>= 8
+    return not carry
