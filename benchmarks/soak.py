@@ -17,7 +17,7 @@ from sqmon.wire import Block, Role, encode
 RATE, LOOP_SECONDS, CALL_SECONDS = 16000, 20, 5
 DAY, CALLS, RESTART_EVERY = 24 * 3600, 10_000, 2 * 3600
 DRIFT_PPM = 100
-LOOPS_AHEAD = 2  # of the daemon, so that no audio is dropped
+LOOPS_AHEAD = 4  # of the daemon, so that no audio is dropped
 # Calls pass faster than they would in a day, so they are forgotten sooner too.
 CONFIG = 'groups: [{name: calls, match: "call-*", forget_after: 2s}]\nlog: {level: warning}'
 
@@ -56,7 +56,9 @@ def main() -> int:
                     scrape = daemon.scrape()
                     worst = min([worst, *scrape.values("stoi", '"day"')])
                     received = scrape.total("received_audio_seconds_total", '"day".*reference')
-                    if received >= (loop - LOOPS_AHEAD) * LOOP_SECONDS or scrape.shortfall:
+                    if scrape.total("messages_rejected_total"):
+                        raise SystemExit("the daemon dropped audio: is the machine idle?")
+                    if received >= (loop - LOOPS_AHEAD) * LOOP_SECONDS:
                         break
                     time.sleep(0.05)
                 memory.append(daemon.megabytes())

@@ -46,7 +46,8 @@ class FloorMeter:
 
     def review(self) -> None:
         if self.is_primed:
-            self.is_steady = _take_medians(self._lulls, True, self.floors)
+            alike = _take_medians(self._lulls, True, self.floors)
+            self.is_steady = alike and self._ticks >= TICKS
         if self._talk_ticks >= LEAST_TALK_TICKS:
             _take_medians(self._talk_lulls, False, self.in_talk)
 

@@ -167,6 +167,11 @@ def test_input_that_stops_costs_only_the_improvements():
     assert len(run.windows) == len(play(both(x, y, rate)).windows)
 
 
+def test_clean_reference_that_starts_in_mid_sentence_is_not_noisy():
+    x = speech()[15_680:112_000]
+    assert play(both(x, x, 16000), **QUICK).impairments == set()
+
+
 @pytest.mark.parametrize("speaker", SPEAKERS)
 def test_noisy_reference_is_named(speaker):
     x = speech(16000, speaker)
