@@ -161,7 +161,9 @@ tap.close()
     with listening() as sink:
         run_script("import warnings; warnings.simplefilter('ignore')" + script, sink.endpoint)
         sink.wait_for_ends(3)
-    assert [block.end for block in sink.blocks(stream="parent")] == [False, False, True]
+    *data, end = sink.blocks(stream="parent")
+    assert (sum(block.length for block in data), end.end) == (640, True)
+    assert not any(block.end for block in data)
     assert len(sink.audio(Role.PROCESSED, "parent")) == len(sink.audio(stream="child")) == 320
 
 
