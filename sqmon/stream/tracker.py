@@ -122,7 +122,12 @@ class DelayTracker:
     def examine(self, span: Span) -> None:
         """Take the next span."""
         self._move_head(span.stop)
-        fit = self._judge(span) if self._reach and span.speech >= LEAST_SPEECH else Fit.SURE
+        if not (self._reach and span.speech):
+            fit = Fit.SURE
+        elif span.speech < LEAST_SPEECH:
+            fit = Fit.LIKELY  # perhaps the start of a word, after a step in the pause
+        else:
+            fit = self._judge(span)
         if self._doubts:
             self._reconsider()
         if span.stop < self._learning_until:

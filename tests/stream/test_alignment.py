@@ -100,6 +100,16 @@ def test_step_in_delay_is_followed_without_a_dip(codec, at, by):
     assert (run.states, run.status.delay_steps) == (["scoring"], 1)
 
 
+@pytest.mark.parametrize("pause", [1.94, 1.96, 1.98])
+def test_step_during_a_pause_holds_from_the_first_sound_after_it(pause):
+    x, y, rate = pair("g711")
+    silence = np.zeros(round(pause * rate), np.float32)
+    x, y = (np.concatenate([s[: 7 * rate], silence, s[rate:]]) for s in (x, y))
+    run = play(both(x, stepped(y, rate, 8, 0.04), rate), measures=("stoi",))
+    assert (run.status.dropout_seconds, run.status.delay_steps) == (0, 1)
+    assert run.scores("stoi").min() > 0.995
+
+
 def test_long_step_during_a_pause_is_no_dropout():
     x, y, rate = pair()
     pause = np.zeros(2 * rate, np.float32)
