@@ -85,21 +85,22 @@ groups:
         expr: sqmon:stream:baseline - sqmon:stream:score
 
       # Symptoms: what is wrong at this moment. The thresholds are here. -------------------------
+      # A symptom's value is its rank: it explains the lower ones of its stream.
 
       - record: sqmon:stream:symptom
         expr: |
-          group without (state) (label_replace(
+          6 * group without (state) (label_replace(
             sqmon:stream:state{state=~"muted|no_output|unaligned"}, "reason", "$1", "state", "(.*)"
           ))
           or
-          group without (kind) (label_replace(
+          3 * group without (kind) (label_replace(
             sqmon_impairment{kind=~"level|bypassed"} == 1, "reason", "$1", "kind", "(.*)"
           )) and ignoring (reason) sqmon:stream:scoring
 
       - record: sqmon:stream:symptom
         labels: {reason: dropouts}
         expr: |
-          group without (kind) (
+          3 * group without (kind) (
             sqmon_impairment{kind="dropouts"} == 1
             or irate(sqmon_dropout_seconds_total[2m]) / irate(sqmon_speech_seconds_total[2m]) > 0.02
           ) and sqmon:stream:scoring
@@ -108,7 +109,7 @@ groups:
       - record: sqmon:stream:symptom
         labels: {reason: under_floor}
         expr: |
-          group without (measure, mode) (
+          4 * group without (measure, mode) (
             sqmon:stream:score{measure="pesq", mode!="wb_c2"} < 2
             or sqmon:stream:score{measure="pesq", mode="wb_c2"} < 2.5
             or sqmon:stream:score{measure="stoi"} < 0.7
@@ -117,15 +118,15 @@ groups:
 
       - record: sqmon:stream:symptom
         labels: {reason: pesq_fell}
-        expr: group without (measure, mode) (sqmon:stream:drop{measure="pesq"} > 0.5)
+        expr: 5 * group without (measure, mode) (sqmon:stream:drop{measure="pesq"} > 0.5)
 
       - record: sqmon:stream:symptom
         labels: {reason: pesq_dipped}
-        expr: group without (measure, mode) (sqmon:stream:drop{measure="pesq"} > 0.3)
+        expr: 2 * group without (measure, mode) (sqmon:stream:drop{measure="pesq"} > 0.3)
 
       - record: sqmon:stream:symptom
         labels: {reason: stoi_fell}
-        expr: group without (measure) (sqmon:stream:drop{measure="stoi"} > 0.05)
+        expr: 1 * group without (measure) (sqmon:stream:drop{measure="stoi"} > 0.05)
 
       # From symptoms to alerts ------------------------------------------------------------------
 
@@ -150,9 +151,18 @@ groups:
             4
           ) > 0
 
-      # From the moment that the evidence is full until none is left.
+      # From the moment that the evidence is full and no higher symptom explains it, until none is
+      # left. Inhibition alone would not do: a falling score passes the lower threshold first, and
+      # a recovering one leaves it last.
       - record: sqmon:stream:confirmed
-        expr: sqmon:stream:evidence == 4 or (sqmon:stream:evidence and sqmon:stream:confirmed)
+        expr: |
+          sqmon:stream:confirmed and sqmon:stream:evidence
+          or
+          sqmon:stream:symptom
+            >= ignoring (reason) group_left ()
+          max without (reason) (
+            sqmon:stream:symptom or sqmon:stream:confirmed and sqmon:stream:evidence
+          ) and sqmon:stream:evidence == 4
 
       - alert: SqmonOutputMuted
         expr: sqmon:stream:confirmed{reason="muted"}

@@ -21,10 +21,42 @@ tests:
         expr: *alerts
         exp_samples:
           - {labels: '{alertname="SqmonPesqDipped", stream="b"}', value: 1}
-          - {labels: '{alertname="SqmonPesqDipped", stream="c"}', value: 1}
           - {labels: '{alertname="SqmonPesqFell", stream="c"}', value: 1}
           - {labels: '{alertname="SqmonStoiFell", stream="d"}', value: 1}
       - {eval_time: 10m45s, expr: *alerts}
+
+  - name: a fall that passes the warning's threshold on its way down and up only pages
+    interval: 15s
+    input_series:
+      - {series: 'sqmon_stream_state{stream="a", state="scoring"}', values: 1x39}
+      - {series: 'sqmon_pesq_mos{stream="a", mode="wb"}', values: 4.4x11 4 4 2.9x9 4 4 4.4x13}
+      - {series: 'sqmon_stoi{stream="a"}', values: 0.98x11 0.9x13 0.98x13}
+      # The talker pauses just before the page, and just before its end.
+      - {series: 'sqmon_stream_state{stream="b", state="scoring"}', values: 1x15 0x3 1x7 0x3 1x7}
+      - {series: 'sqmon_stream_state{stream="b", state="no_speech"}', values: 0x15 1x3 0x7 1x3 0x7}
+      - {series: 'sqmon_pesq_mos{stream="b", mode="wb"}', values: 4.4x11 4 2.9x10 4 4.4x14}
+    promql_expr_test:
+      - eval_time: 9m45s
+        expr: 'count by (alertname, stream) (present_over_time(ALERTS{stream!=""}[1d]))'
+        exp_samples:
+          - {labels: '{alertname="SqmonPesqFell", stream="a"}', value: 1}
+          - {labels: '{alertname="SqmonPesqFell", stream="b"}', value: 1}
+      - {eval_time: 9m45s, expr: *alerts}
+
+  - name: a score that wavers at the page's threshold, or recovers only in part, warns
+    interval: 15s
+    input_series:
+      - {series: 'sqmon_stream_state{stream="wavering", state="scoring"}', values: 1x23}
+      - series: 'sqmon_pesq_mos{stream="wavering", mode="wb"}'
+        values: 4.4x11 3.95 3.85 3.95 3.85 3.95 3.85 3.95 3.85 3.95 3.85 3.95 3.85
+      - {series: 'sqmon_stream_state{stream="partly", state="scoring"}', values: 1x23}
+      - {series: 'sqmon_pesq_mos{stream="partly", mode="wb"}', values: 4.4x11 2.9x5 4x5}
+    promql_expr_test:
+      - eval_time: 5m45s
+        expr: *alerts
+        exp_samples:
+          - {labels: '{alertname="SqmonPesqDipped", stream="wavering"}', value: 1}
+          - {labels: '{alertname="SqmonPesqDipped", stream="partly"}', value: 1}
 
   - name: a stream that is bad from its start is under the floor, and a modest codec is not
     interval: 15s
