@@ -30,10 +30,15 @@ class Running(DaemonProcess):
         super().__exit__()
 
     def cpu_seconds(self) -> float:
-        return sum(self._process.cpu_times()[:2])
+        return sum(sum(each.cpu_times()[:2]) for each in (self._process, *self._scorers()))
 
     def megabytes(self) -> float:
-        return self._process.memory_info().rss / 1e6
+        """The libraries that its processes share count once."""
+        private = sum(each.memory_full_info().uss for each in self._scorers())
+        return (self._process.memory_info().rss + private) / 1e6
+
+    def _scorers(self) -> list[psutil.Process]:
+        return [child for child in self._process.children() if "outpost" in str(child.cmdline())]
 
     def scrape(self) -> "Scrape":
         began = time.monotonic()

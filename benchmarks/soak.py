@@ -17,7 +17,6 @@ from sqmon.wire import Block, Role, encode
 RATE, LOOP_SECONDS, CALL_SECONDS = 16000, 20, 5
 DAY, CALLS, RESTART_EVERY = 24 * 3600, 10_000, 2 * 3600
 DRIFT_PPM = 100
-WARM_UP_HOURS = 3  # about a minute of real time, in which the allocator's heaps reach their size
 LOOPS_AHEAD = 4  # of the daemon, so that no audio is dropped
 # Calls pass faster than they would in a day, so they are forgotten sooner too.
 CONFIG = 'groups: [{name: calls, match: "call-*", forget_after: 2s}]\nlog: {level: warning}'
@@ -66,11 +65,10 @@ def main() -> int:
             time.sleep(4)
             scrape = daemon.scrape()
     hours = [float(np.mean(part)) for part in np.array_split(memory, 24)]
-    warm, last = np.mean(hours[WARM_UP_HOURS : WARM_UP_HOURS + 3]), np.mean(hours[-3:])
     targets = [
-        Target("Memory in the second hour", hours[1], "MB"),
-        Target("Memory in the three hours after warm-up", warm, "MB"),
-        Target("Its growth by the last three hours", 100 * (last / warm - 1), "%", 5),
+        Target("Memory in the second hour, after one of warm-up", hours[1], "MB"),
+        Target("Its growth by the last hour", 100 * (hours[-1] / hours[1] - 1), "%", 5),
+        Target("Memory in the highest hour", max(hours), "MB"),
         Target("Windows scored", scrape.total("windows_scored_total", '"pesq"'), least=DAY * 0.95),
         Target("Windows skipped and messages dropped", scrape.shortfall, "", 0),
         Target("Lowest STOI seen of the long stream", worst, least=0.98),

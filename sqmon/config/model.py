@@ -41,6 +41,11 @@ class Config:
         self._check_groups()
         self._check_sources()
 
+    @property
+    def measures(self) -> set[str]:
+        """The measures that any group scores."""
+        return {key for group in self.groups for key in group.settings.measures}
+
     def group_for(self, stream: str) -> Group:
         """Return the first group with a pattern that matches the stream's name."""
         return next(

@@ -1,20 +1,21 @@
-"""All streams: admits their blocks, gives each its monitor, and forgets the idle."""
+"""The streams of one process: gives each its monitor and its turns, and forgets the idle."""
 
 import threading
 import time
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
+from typing import Protocol
 
 from sqmon.config import Config, Group
+from sqmon.daemon.governor import Strain
 from sqmon.daemon.inbox import BLOCK_OVERHEAD, Inbox
 from sqmon.daemon.journal import Journal
+from sqmon.daemon.memory import return_free_memory
 from sqmon.daemon.workers import Workers
-from sqmon.export.board import Board
-from sqmon.export.clips import ClipRecorder
 from sqmon.stream.monitor import ENDED_SECONDS, Monitor
-from sqmon.stream.status import Event, State, WindowAudio
+from sqmon.stream.status import Event, State, Status, WindowAudio, WindowSkipped
 from sqmon.wire import Block, bucket
 
 TURN_SECONDS = 0.25
@@ -28,6 +29,17 @@ FLOOD_STRETCH = 8.0  # for a stream whose audio is being dropped
 _EPOCH = time.time() - time.monotonic()
 
 
+class Outlet(Protocol):
+    """Where a fleet's results go."""
+
+    def publish(self, name: str, status: Status, events: Sequence[Event]) -> None: ...
+
+    def forget(self, name: str, arrived: float) -> None:
+        """The fleet has dropped a stream, whose last block `arrived` then."""
+
+    def reject(self, reason: str, detail: str) -> None: ...
+
+
 def clock() -> float:
     """Unix time as of the start, which a step of the system clock does not move."""
     return time.monotonic() + _EPOCH
@@ -39,41 +51,49 @@ class _Stream:
     group: Group
     monitor: Monitor
     heard: float
+    arrived: float = 0.0  # as `deliver` was told
     advanced: float = 0.0
     inbox: Inbox = field(default_factory=Inbox)
     lock: threading.Lock = field(default_factory=threading.Lock)  # held to use the monitor
 
 
 class Fleet:
-    """The `Sink` of every source."""
-
-    def __init__(self, config: Config, board: Board, workers: Workers) -> None:
-        self.clips: ClipRecorder | None = None
-        self._config, self._board, self._workers = config, board, workers
+    def __init__(self, config: Config, workers: Workers, outlet: Outlet) -> None:
+        self._config, self._workers, self._outlet = config, workers, outlet
         self._journal = Journal()
         self._streams: dict[str, _Stream] = {}
         self._lock = threading.Lock()
         self._queue_limit = STREAM_QUEUE_BYTES
         self._limit_set = 0.0
 
-    def deliver(self, blocks: Sequence[tuple[str, Block]]) -> None:
-        now, streams = clock(), self._streams
+    @property
+    def strain(self) -> Strain:
+        governor = self._workers.governor
+        return Strain(self._workers.healthy, governor.lag, governor.load, governor.stretch)
+
+    def start(self) -> None:
+        self._workers.add(return_free_memory, 0.0)
+        self._workers.start()
+
+    def stop(self) -> None:
+        self._workers.stop()
+        self._streams.clear()  # soxr complains at exit of any resampler that is left
+
+    def deliver(self, blocks: Sequence[tuple[str, Block]], arrived: float) -> None:
+        """`arrived` is on the monotonic clock, which all processes share."""
+        now, streams = arrived + _EPOCH, self._streams
         with self._lock:
             if now - self._limit_set > 0.1:
                 self._share_queue_space(now)
             limit = self._queue_limit
             for name, block in blocks:
-                if stream := streams.get(name) or self._admit(name, now):
-                    inbox = stream.inbox
-                    full = inbox.overflowing or inbox.received - inbox.taken > limit
-                    if full and not self._has_room(stream, block):
-                        continue
-                    inbox.received += len(block.pcm) + BLOCK_OVERHEAD
-                    inbox.waiting.append((now, block))
-
-    def reject(self, reason: str, detail: str) -> None:
-        self._board.count_rejected(reason)
-        self._journal.rejected(reason, detail)
+                stream = streams.get(name) or self._add(name, now)
+                inbox, stream.arrived = stream.inbox, max(stream.arrived, arrived)
+                full = inbox.overflowing or inbox.received - inbox.taken > limit
+                if full and not self._has_room(stream, block):
+                    continue
+                inbox.received += len(block.pcm) + BLOCK_OVERHEAD
+                inbox.waiting.append((now, block))
 
     def reconfigure(self, config: Config) -> None:
         """Streams whose settings are unchanged keep their buffers and scores."""
@@ -89,23 +109,13 @@ class Fleet:
                 if resharded and bucket(stream.name) % config.shard.count != config.shard.index:
                     stream.heard = float("-inf")  # another replica has it now: it has not stalled
 
-    def close(self) -> None:
-        """Free the streams now: soxr complains at exit of any resampler that is left."""
-        self._streams.clear()
-        if self.clips:
-            self.clips.close()
-
     def window_audio(self, name: str) -> WindowAudio | None:
         if (stream := self._streams.get(name)) is None:
             return None
         with stream.lock:
             return stream.monitor.window_audio()
 
-    def _admit(self, name: str, now: float) -> _Stream | None:
-        most = self._config.limits.streams
-        if len(self._streams) >= most:
-            self.reject("streams", f"stream {name!r} is over limits.streams, which is {most}")
-            return None
+    def _add(self, name: str, now: float) -> _Stream:
         group = self._config.group_for(name)
         stream = self._streams[name] = _Stream(name, group, Monitor(group.settings), now)
         stagger = zlib.crc32(name.encode()) / 2**32 * TURN_SECONDS
@@ -124,7 +134,7 @@ class Fleet:
         inbox.overflowing = inbox.size > limit // 2
         if not inbox.overflowing or (block.end and inbox.size < 2 * limit):
             return True
-        self.reject("overload", f"stream {stream.name!r} comes faster than it can be scored")
+        self._outlet.reject("overload", f"stream {stream.name!r} comes too fast to be scored")
         return False
 
     def _turn(self, stream: _Stream) -> tuple[float | None, float]:
@@ -137,12 +147,13 @@ class Fleet:
                 return TURN_SECONDS, 0.0
         with stream.lock:
             try:
-                self._publish(stream, self._score(stream, now))
+                events = self._score(stream, now)
+                status = stream.monitor.status()
             except Exception as error:  # a fault of sqmon's must not spread to other streams
                 self._journal.failed(stream.name, "starts afresh after an error", error)
-                self._board.count_skipped("error")
                 stream.monitor = Monitor(stream.group.settings)
-                self._board.publish(stream.name, stream.group, stream.monitor.status(), ())
+                status, events = stream.monitor.status(), [WindowSkipped(0.0, "error")]
+        self._publish(stream.name, status, events)
         return (0.0 if inbox.age(now) > 0 else TURN_SECONDS), lag
 
     def _score(self, stream: _Stream, now: float) -> list[Event]:
@@ -150,7 +161,7 @@ class Fleet:
         stretch = self._workers.governor.stretch
         if stretch > 1 and inbox.age(now) > LONGEST_LAG:
             for _ in range(inbox.drop_before(now - LONGEST_LAG / 2)):
-                self.reject("overload", f"audio of stream {stream.name!r} waited too long")
+                self._outlet.reject("overload", f"audio of {stream.name!r} waited too long")
         monitor.stretch_steps(max(stretch, FLOOD_STRETCH) if inbox.overflowing else stretch)
         while inbox.age(now) > 0 and clock() - now < LONGEST_TURN:
             stream.heard, block = inbox.take()
@@ -161,14 +172,11 @@ class Fleet:
             events += monitor.advance(max(now, stream.heard))
         return events
 
-    def _publish(self, stream: _Stream, events: list[Event]) -> None:
-        status = stream.monitor.status()
+    def _publish(self, name: str, status: Status, events: list[Event]) -> None:
         if status.scored_at and abs(clock_step := time.time() - clock()) > 1:
-            status = replace(status, scored_at=status.scored_at + clock_step)
-        self._board.publish(stream.name, stream.group, status, events)
-        self._journal.note(stream.name, events)
-        if clips := self.clips:
-            clips.observe(stream.name, stream.group, status, events, stream.monitor.window_audio)
+            status = status._replace(scored_at=status.scored_at + clock_step)
+        self._outlet.publish(name, status, events)
+        self._journal.note(name, events)
 
     def _forget_if_idle(self, stream: _Stream, now: float) -> bool:
         limit = stream.group.forget_after
@@ -180,7 +188,5 @@ class Fleet:
             if stream.inbox:
                 return False
             del self._streams[stream.name]
-            self._board.forget(stream.name)
-            if self.clips:
-                self.clips.forget(stream.name)
+            self._outlet.forget(stream.name, stream.arrived)
         return True

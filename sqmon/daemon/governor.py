@@ -1,16 +1,23 @@
 """Stretches the steps of the dear measures while the workers cannot keep up."""
 
-import logging
 import threading
-
-log = logging.getLogger(__name__)
+from typing import NamedTuple
 
 LATE, PUNCTUAL = 0.5, 0.1  # seconds by which turns start late, on average
 LARGEST_STRETCH = 30.0
 
 
+class Strain(NamedTuple):
+    """How the workers of a process fare."""
+
+    healthy: bool = True
+    lag: float = 0.0
+    load: float = 0.0
+    stretch: float = 1.0
+
+
 class Governor:
-    """One stretch holds for all streams, so the shortage is shared fairly.
+    """One stretch holds for all streams of a process, so the shortage is shared fairly.
 
     It follows how late turns start, not how much audio waits: one flooding sender makes only its
     own audio wait.
@@ -46,7 +53,3 @@ class Governor:
         elif lateness < PUNCTUAL:
             self.stretch = max(before * min(self.load + 0.1, 0.9), 1.0)
         self._was_late = lateness > LATE
-        if before == 1 < self.stretch:
-            log.warning("overloaded: scoring fewer windows. Add cores or replicas, or raise step")
-        elif before > 1 == self.stretch:
-            log.info("no longer overloaded: scoring every window")

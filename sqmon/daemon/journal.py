@@ -46,7 +46,7 @@ class Journal:
                     self._say(stream, False, f"steps in delay from {_ms(before)} to {_ms(delay)}")
                 case BlockRejected(reason=reason, detail=detail):
                     self.rejected(reason, f"stream {stream!r}: {detail}")
-                case WindowSkipped(reason="error", measures=measures, detail=detail):
+                case WindowSkipped(reason="error", measures=measures, detail=detail) if measures:
                     self.failed(stream, f"has no {', '.join(measures)} for one window: {detail}")
 
     def rejected(self, reason: str, detail: str) -> None:

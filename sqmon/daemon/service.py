@@ -1,6 +1,5 @@
 """The daemon: puts the parts together, and handles signals and reloads."""
 
-import gc
 import logging
 import os
 import signal
@@ -13,11 +12,11 @@ from queue import Empty, SimpleQueue
 from typing import Self
 
 from sqmon.config import Config
-from sqmon.daemon.fleet import Fleet
 from sqmon.daemon.logs import configure_logging
+from sqmon.daemon.memory import collect_rarely
+from sqmon.daemon.router import Router
 from sqmon.daemon.source_set import SourceSet
 from sqmon.daemon.warm_up import warm_up
-from sqmon.daemon.workers import Workers
 from sqmon.errors import SqmonError
 from sqmon.export.board import Board, Vitals
 from sqmon.export.clips import ClipRecorder
@@ -26,7 +25,7 @@ from sqmon.measures.table import DNSMOS_KEYS
 
 log = logging.getLogger(__name__)
 
-MOST_DEFAULT_WORKERS = 4  # more would mostly wait for the GIL
+MOST_DEFAULT_WORKERS = 4
 SLOW_START_SECONDS = 3.0
 _RELOAD = getattr(signal, "SIGHUP", None)
 
@@ -38,15 +37,15 @@ class Daemon:
         self.board = Board()
         self._config, self._reload = config, reload
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        self._workers = Workers(config.workers or min(cores or 1, MOST_DEFAULT_WORKERS))
-        self._fleet = Fleet(config, self.board, self._workers)
-        self._sources = SourceSet(config, self._fleet)
+        workers = config.workers or min(cores or 1, MOST_DEFAULT_WORKERS)
+        self._router = Router(config, self.board, workers)
+        self._sources = SourceSet(config, self._router)
         self._signals: SimpleQueue[int] = SimpleQueue()  # its `put` is safe in a handler
-        self._ready = self._stopping = self._reload_wanted = False
+        self._ready = self._stopping = self._reload_wanted = self._overloaded = False
         self._config_ok = True
         self._warm: set[str] = set()
         self.board.vitals = self._vitals
-        self.board.window_audio = self._fleet.window_audio
+        self.board.window_audio = self._router.window_audio
 
     @property
     def url(self) -> str:
@@ -55,16 +54,15 @@ class Daemon:
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             self._catch_signals(stack)
-            self._fleet.clips = ClipRecorder(self._config.clips) if self._config.clips else None
-            stack.callback(self._fleet.close)
-            self._http = HttpServer(self._config, self.board, self._fleet.clips)
+            self._router.clips = ClipRecorder(self._config.clips) if self._config.clips else None
+            stack.callback(self._close_clips)
+            self._http = HttpServer(self._config, self.board, self._router.clips)
             self._http.start()
             stack.callback(self._http.stop)
             if self._warm_up(self._config):
-                gc.freeze()  # so that collections need not walk all that Numba has loaded
-                gc.set_threshold(50_000)  # blocks come and go by the thousand, and make no cycles
-                self._workers.start()
-                stack.callback(self._workers.stop)
+                collect_rarely()
+                self._router.start()
+                stack.callback(self._router.stop)
                 self._sources.start()
                 stack.callback(self._sources.stop)
                 self._ready = True
@@ -86,7 +84,19 @@ class Daemon:
                 self._try_reload()
             else:
                 self._take_signal(min(left, 1.0))
+            self._note_overload()
         return self._stopping
+
+    def _note_overload(self) -> None:
+        before, self._overloaded = self._overloaded, self._router.strain.stretch > 1
+        if self._overloaded and not before:
+            log.warning("overloaded: scoring fewer windows. Add cores or replicas, or raise step")
+        elif before and not self._overloaded:
+            log.info("no longer overloaded: scoring every window")
+
+    def _close_clips(self) -> None:
+        if self._router.clips:
+            self._router.clips.close()
 
     def _catch_signals(self, stack: ExitStack) -> None:
         if threading.current_thread() is threading.main_thread():
@@ -103,7 +113,7 @@ class Daemon:
 
     def _warm_up(self, config: Config) -> bool:
         """Get the config's kernels ready. Return False if told to stop meanwhile."""
-        measures = {key for group in config.groups for key in group.settings.measures}
+        measures = config.measures
         if measures <= self._warm:
             return True
         if measures.intersection(DNSMOS_KEYS):
@@ -146,7 +156,7 @@ class Daemon:
             log.info("config reloaded")
 
     def _apply(self, config: Config) -> None:
-        old, old_clips = self._config, self._fleet.clips
+        old, old_clips = self._config, self._router.clips
         clips = old_clips
         if config.clips != old.clips:
             clips = ClipRecorder(config.clips) if config.clips else None
@@ -157,8 +167,8 @@ class Daemon:
             undo.callback(self._http.reload, old, old_clips)
             self._sources.reconfigure(config)
             undo.pop_all()
-        self._config, self._fleet.clips = config, clips
-        self._fleet.reconfigure(config)
+        self._config, self._router.clips = config, clips
+        self._router.reconfigure(config)
         if old_clips and clips is not old_clips:
             old_clips.close()
         if config.log != old.log:
@@ -167,15 +177,16 @@ class Daemon:
             log.warning("listen and workers change only when sqmon restarts")
 
     def _vitals(self) -> Vitals:
-        sources, governor = self._sources.sources, self._workers.governor
+        sources, strain = self._sources.sources, self._router.strain
         return Vitals(
             ready=self._ready,
-            healthy=self._workers.healthy and all(source.alive for source in sources.values()),
+            healthy=strain.healthy and all(source.alive for source in sources.values()),
             sources={name: source.up for name, source in sources.items()} if self._ready else {},
-            lag_seconds=governor.lag,
-            load_ratio=governor.load,
-            step_stretch=governor.stretch,
+            lag_seconds=strain.lag,
+            load_ratio=strain.load,
+            step_stretch=strain.stretch,
             config_ok=self._config_ok,
+            processes=self._router.processes,
             endpoints=tuple(
                 endpoint
                 for source in self._config.sources

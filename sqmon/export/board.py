@@ -38,6 +38,7 @@ class Vitals:
     step_stretch: float = 1.0
     config_ok: bool = True
     endpoints: tuple[str, ...] = ()
+    processes: tuple[int, ...] = ()  # the ids of those that score beside this one
 
 
 @dataclass(slots=True)
@@ -102,10 +103,6 @@ class Board:
     def count_rejected(self, reason: str) -> None:
         with self.lock:
             self.rejected[reason] += 1
-
-    def count_skipped(self, reason: str) -> None:
-        with self.lock:
-            self.skipped[reason] += 1
 
     def entries(self) -> list[Entry]:
         with self.lock:

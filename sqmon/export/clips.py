@@ -59,7 +59,7 @@ class ClipRecorder:
             return
         detector.mark_saved()
         if not status.scores:  # the stream has stalled or restarted since
-            status = replace(status, scores=detector.last_scores)
+            status = status._replace(scores=detector.last_scores)
         clip = _describe(stream, group, status, incident, window.sample_rate)
         with self._admission:
             try:

@@ -3,6 +3,7 @@
 import platform
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -24,10 +25,29 @@ class Exporter:
         self._board = board
         self._registry = CollectorRegistry()
         self._registry.register(DaemonCollector(board, clip_outcomes))
-        ProcessCollector(registry=self._registry)
+        self._registry.register(ProcessesCollector(board))
 
     def scrape(self) -> bytes:
         return b"".join((*encode_streams(self._board.entries()), generate_latest(self._registry)))
+
+
+class ProcessesCollector(Collector):
+    """The standard process metrics, with the CPU time and memory of all the daemon's processes."""
+
+    _SUMMED = "process_cpu_seconds", "process_resident_memory_bytes", "process_virtual_memory_bytes"
+
+    def __init__(self, board: Board) -> None:
+        self._board = board
+        self._own = ProcessCollector(registry=None)
+
+    def collect(self) -> Iterable[Metric]:
+        families = {family.name: family for family in self._own.collect()}
+        for pid in self._board.vitals().processes:
+            for family in ProcessCollector(pid=partial(str, pid), registry=None).collect():
+                if family.name in self._SUMMED:
+                    (sample,) = samples = families[family.name].samples
+                    samples[0] = sample._replace(value=sample.value + family.samples[0].value)
+        return families.values()
 
 
 class DaemonCollector(Collector):

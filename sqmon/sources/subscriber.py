@@ -44,6 +44,9 @@ class Subscriber(ThreadedSource):
     def _receive(self, socket: Socket) -> bool:
         """Read and deliver one batch. Return whether it was full, so that more may be waiting."""
 
+    def _after_poll(self) -> None:
+        """Called ten times a second or more, whether or not anything came."""
+
     def _peer_lost(self) -> None:
         """Called when a connection has closed."""
 
@@ -120,5 +123,6 @@ class Subscriber(ThreadedSource):
                     detail = f"a peer of source {self.name} does not match it in CURVE or its keys"
                     self._sink.reject("handshake", detail)
             link.redial_if_due()
+        self._after_poll()
         self._update_state()
         return busy

@@ -49,8 +49,7 @@ class ZeromqSource(Subscriber):
             self._deliver()
         return full or bool(refused) or len(sizes) > _BUSY_MESSAGES
 
-    def _update_state(self) -> None:
-        super()._update_state()
+    def _after_poll(self) -> None:
         if time.monotonic() >= self._deliver_at:
             self._deliver()
 

@@ -60,11 +60,13 @@ class ZeromqPcmSource(Subscriber):
             self._heard_at = time.monotonic()
             self._sink.deliver(self._recording.blocks(frames, time.time_ns()))
 
-    def _update_state(self) -> None:
+    def _after_poll(self) -> None:
         # The news of a lost sender overtakes its last messages, which belong to the old run.
         if self._lost and not self._links[0].socket.poll(0):
             self._lost = False
             self._start_over()
+
+    def _update_state(self) -> None:
         if time.monotonic() - (self._heard_at or self._started) > _SILENT_SECONDS:
             self._report_down(f"no audio is coming from {(self._bind + self._connect)[0]}")
         elif self._heard_at:

@@ -1,7 +1,6 @@
 """Aligns, scores and diagnoses one stream."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 from sqmon.dsp.cells import CELLS_PER_SECOND
@@ -81,7 +80,7 @@ class Monitor:
         call = self._call
         transport = {role: intake.transport() for role, intake in self._aligner.intakes.items()}
         if self.state is State.ENDED and self._now - self._ended_at < ENDED_SECONDS:
-            return replace(self._final, state=self.state, transport=transport)
+            return self._final._replace(state=self.state, transport=transport)
         speech = self._earlier_speech + (call.speech_cells if call else 0)
         dropouts = self._earlier_dropouts + (call.dropout_cells if call else 0)
         with_totals = partial(

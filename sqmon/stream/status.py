@@ -75,12 +75,11 @@ class Transport(NamedTuple):
     restarts: int = 0
 
 
-@dataclass(frozen=True, slots=True)
-class Status:
+class Status(NamedTuple):
     """A stream now. What has no current value is None or absent, and every number is finite."""
 
     state: State = State.WARMING_UP
-    scores: Mapping[str, float] = field(default_factory=dict)  # by key of `table.SCORES`
+    scores: Mapping[str, float] = {}  # by key of `table.SCORES`
     scored_at: float | None = None  # on the caller's clock
     analysis_rate: int | None = None
     pesq_mode: PesqMode | None = None
@@ -89,9 +88,9 @@ class Status:
     polarity: int | None = None  # 1, or -1 for an inverted output
     gain_db: float | None = None
     noise_reduction_db: float | None = None
-    signals: Mapping[Role, Signal] = field(default_factory=dict)
-    impairments: Mapping[Impairment, bool] = field(default_factory=dict)
-    transport: Mapping[Role, Transport] = field(default_factory=dict)
+    signals: Mapping[Role, Signal] = {}
+    impairments: Mapping[Impairment, bool] = {}
+    transport: Mapping[Role, Transport] = {}
     speech_seconds: float = 0.0
     dropout_seconds: float = 0.0
     delay_steps: int = 0

@@ -7,10 +7,10 @@ import pytest
 
 from sqmon.config import load_config
 from sqmon.daemon import fleet as fleet_module
-from sqmon.daemon.fleet import Fleet
 from sqmon.daemon.governor import Governor
 from sqmon.daemon.inbox import BLOCK_OVERHEAD, Inbox
 from sqmon.daemon.logs import Throttle
+from sqmon.daemon.router import Router
 from sqmon.daemon.workers import Workers
 from sqmon.export.board import Board
 from sqmon.stream.monitor import Monitor
@@ -21,9 +21,9 @@ from tests.support import wait_for
 
 @pytest.fixture
 def parts():
-    board, workers = Board(), Workers(1)
-    yield Fleet(load_config(measures="segsnr"), board, workers), board, workers
-    workers.stop()
+    router = Router(load_config(measures="segsnr"), board := Board(), workers=1)
+    yield router, board
+    router.stop()
 
 
 def call(name, repeats=1):
@@ -39,10 +39,10 @@ def ended(board, name):
 
 
 def test_flooding_sender_loses_its_own_audio_and_nobody_elses(parts, monkeypatch):
-    fleet, board, workers = parts
+    router, board = parts
     monkeypatch.setattr(fleet_module, "STREAM_QUEUE_BYTES", 2 << 20)
-    fleet.deliver(call("flood", 10) + call("calm"))
-    workers.start()
+    router.deliver(call("flood", 10) + call("calm"))
+    router.start()
     flood, calm = ended(board, "flood"), ended(board, "calm")
     assert board.rejected["overload"] > 1000
     assert flood.transport[Role.REFERENCE].lost_seconds > 200
@@ -51,29 +51,29 @@ def test_flooding_sender_loses_its_own_audio_and_nobody_elses(parts, monkeypatch
 
 
 def test_sender_of_tiny_costly_messages_does_not_hold_the_only_worker(parts):
-    fleet, board, workers = parts
+    router, board = parts
     jumps = [Block(Role.REFERENCE, 192_000, n * 900_000, bytes(4)) for n in range(50_000)]
-    fleet.deliver([("costly", block) for block in jumps] + call("calm"))
-    workers.start()
+    router.deliver([("costly", block) for block in jumps] + call("calm"))
+    router.start()
     assert ended(board, "calm").scores["segsnr"] > 33
     costly = wait_for(lambda: board.entry("costly")).status
     assert costly.transport[Role.REFERENCE].lost_seconds < 4.7 * 10_000
 
 
 def test_error_in_one_stream_restarts_only_that_stream(parts, monkeypatch, caplog):
-    fleet, board, workers = parts
+    router, board = parts
     push = Monitor.push
     monkeypatch.setattr(Monitor, "push", lambda m, b, t: push(m, b, t) if b.run_id else 1 / 0)
-    fleet.deliver([("broken", Block(Role.REFERENCE, 8000, 0, bytes(40))), *call("calm")])
-    workers.start()
+    router.deliver([("broken", Block(Role.REFERENCE, 8000, 0, bytes(40))), *call("calm")])
+    router.start()
     assert ended(board, "calm").scores["segsnr"] > 33
     wait_for(lambda: board.skipped["error"] == 1)
     assert "'broken' starts afresh" in caplog.text
-    assert workers.healthy
+    assert router.strain.healthy
 
 
-def test_dead_worker_is_unhealthy(parts):
-    workers = parts[2]
+def test_dead_worker_is_unhealthy():
+    workers = Workers(1)
     workers.start()
     assert workers.healthy
     workers.add(lambda: 1 / 0, 0)
@@ -81,12 +81,21 @@ def test_dead_worker_is_unhealthy(parts):
 
 
 def test_step_of_the_system_clock_stalls_no_stream(parts, monkeypatch):
-    fleet, board, workers = parts
+    router, board = parts
     real = time.time
-    workers.start()
+    router.start()
     monkeypatch.setattr(time, "time", lambda: real() + 3600)
-    fleet.deliver(call("calm"))
+    router.deliver(call("calm"))
     assert time.time() - ended(board, "calm").scored_at < 200
+
+
+def test_stream_that_sends_again_just_as_it_is_forgotten_keeps_its_place(parts):
+    router, board = parts
+    before = time.monotonic()
+    router.deliver(call("calm"))
+    router.forget("calm", arrived=before)
+    router.start()
+    assert ended(board, "calm").scores["segsnr"] > 33
 
 
 def test_governor_stretches_under_lasting_lateness_only_and_recovers():

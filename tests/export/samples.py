@@ -2,7 +2,6 @@
 
 import time
 from contextlib import contextmanager
-from dataclasses import replace
 from http.client import HTTPConnection, HTTPSConnection
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -68,7 +67,7 @@ def status(scores=GOOD, state=State.SCORING, **changes):
         dropout_seconds=0.5,
         delay_steps=2,
     )
-    return replace(full, **changes)
+    return full._replace(**changes)
 
 
 def window(scores=GOOD, state=State.SCORING, **changes):

@@ -143,9 +143,8 @@ def test_counters_start_at_zero_and_count_events(site):
     site.score("pstn-1")
     events = [WindowSkipped(0, "overload"), BlockRejected("samples", "")]
     site.board.publish("a", Group(), status(), events)
-    site.board.count_skipped("overload")
     site.board.count_rejected("samples")
-    assert counts() == [1, 2, 2, 1]
+    assert counts() == [1, 1, 2, 1]
 
 
 def test_histograms_hold_every_frame_and_window_between_scrapes():
