@@ -19,13 +19,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sqmon import wire
-from sqmon.transport.recording import NANOSECONDS, Recording, Route
+from sqmon.transport.recording import NANOSECONDS, Recording, Route, new_run_id
 
 LENGTH = struct.Struct("<I")
 NO_PORTAUDIO = 3  # an exit status
 _CALLBACKS_PER_SECOND = 50
+_LATENCY_SECONDS = 0.2
 _WRITE_SECONDS = 0.1
 _MOST_WAITING = 10 * _CALLBACKS_PER_SECOND
+# The flag of an underflow can come after a buffer of the host (60 ms) that was never played.
+_HELD_CALLBACKS = 5
 _SILENT_SECONDS = 3.0
 _SOUND_SERVERS = {"pulse", "pipewire"}
 
@@ -46,25 +49,47 @@ class Capture:
 
     def __init__(self, routes: list[Route], rate: int) -> None:
         self._recording = Recording(routes, rate)
-        self._waiting: deque[tuple[int, NDArray[Any], int]] = deque(maxlen=_MOST_WAITING)
+        self._waiting: deque[tuple[int, int, NDArray[Any], int]] = deque(maxlen=_MOST_WAITING)
+        self._held: deque[tuple[NDArray[Any], int, int]] = deque()
+        self._run_id = self._recording.run_id
         self._position = 0
+        self._broken = False
         self.heard_ns = time.monotonic_ns()
 
-    def take(self, frames: NDArray[Any], *, overflowed: bool = False) -> None:
-        now = time.monotonic_ns()
-        if overflowed:  # PortAudio does not say how much is gone, so the clock has to
-            elapsed = (now - self.heard_ns) * self._recording.rate // NANOSECONDS
-            self._position += max(elapsed - len(frames), len(frames))
-        self._waiting.append((self._position, frames, time.time_ns()))
-        self._position += len(frames)
-        self.heard_ns = now
+    def take(self, frames: NDArray[Any], *, glitched: bool = False) -> None:
+        """Leave out frames that PortAudio has flagged, and those just before them."""
+        if glitched:
+            self._held.clear()
+            self._broken = self._position > 0
+            return
+        self._held.append((frames, time.time_ns(), time.monotonic_ns()))
+        if len(self._held) > _HELD_CALLBACKS:
+            frames, taken_ns, heard_ns = self._held.popleft()
+            if self._broken:
+                self._end_run(frames, taken_ns, heard_ns - self.heard_ns)
+            self._queue(frames, taken_ns)
+            self.heard_ns = heard_ns
 
     def blocks(self) -> list[tuple[str, wire.Block]]:
-        blocks = []
+        blocks, recording = [], self._recording
         while self._waiting:
-            self._recording.position, frames, taken_ns = self._waiting.popleft()
-            blocks += self._recording.blocks(frames, taken_ns)
+            recording.run_id, recording.position, frames, taken_ns = self._waiting.popleft()
+            blocks += recording.blocks(frames, taken_ns)
         return blocks
+
+    def _end_run(self, frames: NDArray[Any], taken_ns: int, elapsed_ns: int) -> None:
+        """PortAudio does not say how long a break was, so the clock has to.
+
+        Within one run, the errors of that guess would add up to a delay that cannot be aligned.
+        """
+        elapsed = elapsed_ns * self._recording.rate // NANOSECONDS
+        self._position += max(elapsed - len(frames), len(frames))
+        self._queue(frames[:1], taken_ns)  # a gap is counted as loss only if something follows it
+        self._run_id, self._broken = new_run_id(), False
+
+    def _queue(self, frames: NDArray[Any], taken_ns: int) -> None:
+        self._waiting.append((self._run_id, self._position, frames, taken_ns))
+        self._position += len(frames)
 
 
 def _quit(status: int, message: object = "") -> NoReturn:
@@ -92,19 +117,22 @@ def _open(sounddevice: Any, job: Job) -> tuple[Any, Capture]:
     if needed > available:
         raise ValueError(f"channel {needed} is wanted, but the device has {available}")
     capture = Capture(job.routes, rate)
-    played = 0
+    played, called_at = 0, time.monotonic()
 
     def record(frames: NDArray[Any], _count: int, _time: Any, status: Any) -> None:
-        capture.take(frames.copy(), overflowed=status.input_overflow)
+        capture.take(frames.copy(), glitched=status.input_overflow or status.input_underflow)
 
-    def play(out: NDArray[Any], count: int, _time: Any, _status: Any) -> None:
-        nonlocal played
+    def play(out: NDArray[Any], count: int, _time: Any, status: Any) -> None:
+        nonlocal played, called_at
         assert programme is not None
         frames = programme.take(np.arange(played, played + count), axis=0, mode="wrap")
         played = (played + count) % len(programme)
         out.fill(0)
         out[:, job.play_channel - 1] = frames[:, -1]
-        capture.take(frames)
+        # Through PulseAudio some underflows get no flag, but no buffer outlasts such a wait.
+        waited, called_at = time.monotonic() - called_at, time.monotonic()
+        late = waited > 1.5 * max(stream.latency, _LATENCY_SECONDS)
+        capture.take(frames, glitched=late or status.output_underflow or status.output_overflow)
 
     stream = (sounddevice.InputStream if kind == "input" else sounddevice.OutputStream)(
         device=device["index"],
@@ -112,7 +140,7 @@ def _open(sounddevice: Any, job: Job) -> tuple[Any, Capture]:
         channels=max(needed, min(available, 2)),  # mono would be a mix of both channels
         dtype="float32" if kind == "input" else "int16",
         blocksize=rate // _CALLBACKS_PER_SECOND,
-        latency=0.2,
+        latency=_LATENCY_SECONDS,
         dither_off=True,
         callback=record if kind == "input" else play,
     )
@@ -129,7 +157,7 @@ def _relay(stream: Any, capture: Capture, out: BinaryIO) -> NoReturn:
             out.write(LENGTH.pack(len(message)) + message)
         out.flush()
         if silence > _SILENT_SECONDS:
-            _quit(1, "the device is frozen")
+            _quit(1, "the device is frozen, or gives nothing but glitches")
         time.sleep(_WRITE_SECONDS)
     _quit(1, "the device has stopped")
 

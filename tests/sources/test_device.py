@@ -4,13 +4,16 @@ import sys
 import time
 
 import numpy as np
+import psutil
 import pytest
 
+from sqmon.sources import soundcard
 from sqmon.sources.soundcard import Capture
 from sqmon.transport.recording import Route
 from sqmon.wire import Role
 from tests.sources.pulse import PulseServer
 from tests.sources.recorder import is_unbroken, running
+from tests.stream.material import play
 from tests.support import free_port, wait_for
 
 
@@ -70,17 +73,40 @@ def test_device_that_cannot_be_opened_is_down_and_says_why(pulse, caplog, settin
         assert not sink.source.up and not sink.delivered
 
 
-def test_overflow_becomes_a_gap_as_long_as_the_time_that_passed():
+def test_glitch_is_lost_for_the_time_that_passed_and_begins_one_new_run():
     capture = Capture([Route("s", Role.REFERENCE, 0)], 16000)
     frames = np.zeros((320, 1), np.float32)
-    started = time.monotonic()
-    capture.take(frames)
+    capture.take(frames + 1, glitched=True)
+    for _ in range(10):
+        capture.take(frames)
     time.sleep(0.2)
-    capture.take(frames, overflowed=True)
-    elapsed = time.monotonic() - started
-    capture.take(frames)
-    first, second, third = (block.position for _, block in capture.blocks())
-    assert first == 0 and 3200 <= second <= elapsed * 16000 and third == second + 320
+    for glitched in [False] * 3 + [True] * 3:  # the flag comes late, and more than once
+        capture.take(frames + 1, glitched=glitched)
+    for _ in range(10):
+        capture.take(frames)
+    blocks = [block for _, block in capture.blocks()]
+    assert not any(block.samples().any() for block in blocks) and is_unbroken(blocks[-2:])
+    transport = play([(0.0, block) for block in blocks]).status.transport[Role.REFERENCE]
+    assert transport.lost_seconds >= 0.18 and transport.restarts == 1
+
+
+def test_underflow_of_a_probes_own_playback_is_not_scored_as_damage(pulse):
+    jack = {"device": "loop_device", "channel": 1}
+    with running({"type": "probe", "play": jack, "record": jack}) as sink:
+        wait_for(lambda: sink.seconds() > 5 and sink.source.up)
+        # The source starts its player and its recorder at once, so either may be the older.
+        for child in psutil.Process().children():
+            if soundcard.__name__ in child.cmdline():
+                child.suspend()
+                time.sleep(1.3)
+                child.resume()
+                played = sink.seconds()
+                wait_for(lambda played=played: sink.seconds() > played + 3)
+    blocks = [block for _, block in sink.delivered]
+    arrivals = np.maximum.accumulate([block.time_ns / 1e9 for block in blocks])
+    run = play(zip(arrivals, blocks, strict=True))
+    assert run.status.transport[Role.REFERENCE].lost_seconds > 1
+    assert run.status.dropout_seconds == 0 and run.scores("stoi").min() > 0.95
 
 
 def test_audio_that_nobody_collects_is_bounded_and_shows_as_a_gap():
@@ -88,7 +114,7 @@ def test_audio_that_nobody_collects_is_bounded_and_shows_as_a_gap():
     for _ in range(2000):
         capture.take(np.zeros((320, 1), np.float32))
     blocks = [block for _, block in capture.blocks()]
-    assert len(blocks) == 500 and blocks[-1].position == 1999 * 320
+    assert len(blocks) == 500 and blocks[-1].position > 1990 * 320
 
 
 @pytest.mark.parametrize("command", ["devices", "run"])
