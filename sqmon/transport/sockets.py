@@ -2,6 +2,8 @@
 
 import errno
 import os
+import socket as unix
+import stat
 import sys
 import time
 from collections.abc import Iterator
@@ -56,6 +58,18 @@ def waiting_frames(socket: Socket) -> Iterator[bytes]:
         yield socket.recv()
 
 
+def _require_vacant(path: str) -> None:
+    """To bind, libzmq deletes whatever has the path, be it a file or a running monitor's socket."""
+    if not os.path.exists(path):
+        return
+    if not stat.S_ISSOCK(os.stat(path).st_mode):
+        raise zmq.ZMQError(errno.EEXIST)
+    with unix.socket(unix.AF_UNIX) as caller:
+        caller.setblocking(False)
+        if caller.connect_ex(path) in (0, errno.EAGAIN):
+            raise zmq.ZMQError(errno.EADDRINUSE)
+
+
 class Link:
     """Attaches a socket, follows its connections, and dials again where libzmq gives up.
 
@@ -76,8 +90,10 @@ class Link:
     def attach(self, endpoint: str, *, bind: bool) -> None:
         self.socket.ipv6 = "[" in endpoint
         try:
+            if bind and endpoint.startswith("ipc://"):
+                _require_vacant(endpoint.removeprefix("ipc://"))
             (self.socket.bind if bind else self.socket.connect)(endpoint)
-        except zmq.ZMQError as error:
+        except (zmq.ZMQError, OSError) as error:
             action, number = "listen on" if bind else "connect to", error.errno or 0
             problem = f"cannot {action} {endpoint}: {zmq.strerror(number)}."
             raise SqmonError(problem + _ADVICE.get(number, "")) from None

@@ -1,9 +1,11 @@
 import struct
 import subprocess
 import sys
+import tempfile
 import time
 import zlib
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -77,6 +79,23 @@ def test_port_in_use_is_one_clear_error_and_is_free_after_stop():
         listening(first.endpoint).__enter__()
     with listening(first.endpoint) as second:
         assert second.source.up
+
+
+def test_ipc_path_is_taken_from_neither_a_running_monitor_nor_a_file():
+    with tempfile.TemporaryDirectory() as folder:  # pytest's own is too long for a socket's path
+        endpoint, notes = f"ipc://{folder}/taps", Path(folder, "notes")
+        for _ in range(2):  # the second time, over the socket that the first left behind
+            with listening(endpoint) as sink:
+                with pytest.raises(SqmonError, match="already in use"):
+                    listening(endpoint).__enter__()
+                with publisher(endpoint) as socket:
+                    socket.send(message())
+                    wait_for(sink.blocks)
+            assert not sink.rejected
+        notes.write_text("kept")
+        with pytest.raises(SqmonError, match="File exists"):
+            listening(f"ipc://{notes}").__enter__()
+        assert notes.read_text() == "kept"
 
 
 def test_shards_take_each_stream_exactly_once():
