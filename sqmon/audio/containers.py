@@ -3,7 +3,7 @@
 import re
 import struct
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 SUFFIXES = {
     *(".wav", ".wave", ".rf64", ".w64", ".bwf", ".flac", ".ogg", ".oga", ".opus", ".mp3"),
@@ -17,12 +17,22 @@ HEAD_BYTES = 1024
 _MAGIC = re.compile(
     rb"(RIFF|RIFX|RF64)....WAVE|riff|fLaC|OggS|FORM....AIF|NIST_1A|\.snd|caff|ID3[\2-\4]", re.DOTALL
 )
-_SHORTFALL = re.compile(r"(?:data|SSND|Data Size|riff|Riff size) *: (\d+) \(should be (\d+)\)")
+_SHORTFALL = r"(?:{}) *: (\d+) \(should be (\d+)\)"
+_DATA_SHORTFALL = re.compile(_SHORTFALL.format("data|SSND|Data Size|riff|Riff size"))
+_FILE_SHORTFALL = re.compile(_SHORTFALL.format("RIFF|RIFX|FORM|Riff size"))
+_FULL_LOG_BYTES = 2047  # libsndfile keeps no more, and long tags fill that before the data's line
+_OGG_PAGE = struct.Struct("<4sxB20xB")  # magic, flags and the number of segments
+_OGG_FIRST, _OGG_LAST = 2, 4
 # A writer that cannot seek back puts a length from about 2^31 up in the header.
 LEAST_PLACEHOLDER = 0x7F000000
 # Some writers count the header into the length of the data.
 _HEADER_SLACK = 44
 _MAX_CHUNKS = 256
+
+
+class OggLayout(NamedTuple):
+    chained: bool  # another recording follows the first, which is all that libsndfile reads
+    finished: bool
 
 
 def has_header(head: bytes) -> bool:
@@ -51,10 +61,28 @@ def is_truncated(head: bytes, frames: int, parser_log: str) -> bool:
     """Tell whether a header promises more than the file holds, which libsndfile only logs."""
     if head.startswith(b"NIST_1A") and (count := re.search(rb"sample_count -i (\d+)", head)):
         return frames < int(count[1]) < LEAST_PLACEHOLDER
-    return "lacks an end-of-stream bit" in parser_log or any(
+    shortfalls = _DATA_SHORTFALL.findall(parser_log)
+    if len(parser_log.encode()) >= _FULL_LOG_BYTES:
+        shortfalls += _FILE_SHORTFALL.findall(parser_log)
+    return any(
         int(present) + _HEADER_SLACK < int(promised) < LEAST_PLACEHOLDER
-        for promised, present in _SHORTFALL.findall(parser_log)
+        for promised, present in shortfalls
     )
+
+
+def ogg_layout(file: IO[bytes], size: int) -> OggLayout:
+    """Walk the pages of an Ogg file, up to its end or to the first bytes that are not a page."""
+    offset, begun, finished = 0, False, False
+    while offset + _OGG_PAGE.size <= size:
+        file.seek(offset)
+        magic, flags, segments = _OGG_PAGE.unpack(file.read(_OGG_PAGE.size))
+        if magic != b"OggS":
+            break
+        if begun and flags & _OGG_FIRST:
+            return OggLayout(chained=True, finished=finished)
+        offset += _OGG_PAGE.size + segments + sum(file.read(segments))
+        begun, finished = not flags & _OGG_FIRST, bool(flags & _OGG_LAST) and offset <= size
+    return OggLayout(chained=False, finished=finished)
 
 
 def length_repair(file: IO[bytes], size: int) -> tuple[int, bytes] | None:

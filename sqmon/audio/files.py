@@ -201,7 +201,12 @@ def _open_sound(path: str | Path, raw: RawFormat | None, stack: ExitStack) -> _S
         file.seek(repair[0])
         file.write(repair[1])
         return decode(file)
+    ogg = containers.ogg_layout(file, size) if head.startswith(b"OggS") else None
+    if ogg and ogg.chained:
+        raise AudioFileError(path, "it is a chain of Ogg streams. Convert it with ffmpeg.")
     sound = decode(file)
+    if ogg and not ogg.finished:
+        raise AudioFileError(path, "it is truncated or damaged (its Ogg stream has no end).")
     if containers.is_truncated(head, sound.frames, sound.extra_info):
         raise _truncated(path, sound.frames / sound.samplerate)
     if sound.format == "MP3":

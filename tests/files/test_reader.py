@@ -97,6 +97,24 @@ def test_truncated_file_is_refused_by_name(tmp_path, form):
         read_audio(path)
 
 
+@pytest.mark.parametrize("form", ["wav", "aiff", "opus"])
+def test_long_tags_do_not_hide_that_a_file_is_truncated(tmp_path, wav, form):
+    path = tmp_path / f"tagged.{form}"
+    tags = [f"-metadata {key}={'x' * 900}" for key in ("title", "author", "comment", "copyright")]
+    subprocess.run([program("ffmpeg"), "-i", wav, *" ".join(tags).split(), path], check=True)
+    assert len(read_audio(path).samples) == len(CLEAN)
+    os.truncate(path, path.stat().st_size * 2 // 3)
+    with pytest.raises(AudioFileError, match="it is truncated"):
+        read_audio(path)
+
+
+def test_chained_ogg_is_refused_and_not_read_in_part(tmp_path):
+    parts = [save(tmp_path / f"{name}.ogg", CLEAN).read_bytes() for name in "ab"]
+    (path := tmp_path / "both.ogg").write_bytes(b"".join(parts))
+    with pytest.raises(AudioFileError, match="chain of Ogg streams"):
+        read_audio(path)
+
+
 def test_each_unreadable_file_gets_its_cause(tmp_path):
     (tmp_path / "empty.wav").touch()
     (tmp_path / "text.wav").write_text("not audio at all\n" * 20)
