@@ -49,13 +49,14 @@ groups:
             unless sqmon_score_age_seconds > 15
 
       # Scores and their baselines ---------------------------------------------------------------
+      # STOI can be negative, and `irate` would take a sum that falls for a restart.
 
       - record: sqmon:stream:score
         labels: {measure: pesq}
         expr: |
           (
             sqmon_pesq_mos
-            or irate(sqmon_window_pesq_mos_sum[2m]) / (irate(sqmon_window_pesq_mos_count[2m]) > 0)
+            or idelta(sqmon_window_pesq_mos_sum[2m]) / (idelta(sqmon_window_pesq_mos_count[2m]) > 0)
           ) and ignoring (mode) sqmon:stream:scoring
 
       - record: sqmon:stream:score
@@ -63,7 +64,7 @@ groups:
         expr: |
           (
             sqmon_stoi
-            or irate(sqmon_window_stoi_sum[2m]) / (irate(sqmon_window_stoi_count[2m]) > 0)
+            or idelta(sqmon_window_stoi_sum[2m]) / (idelta(sqmon_window_stoi_count[2m]) > 0)
           ) and sqmon:stream:scoring
 
       # The baseline never falls, so no fault can become it. In order of preference, it is

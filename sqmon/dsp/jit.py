@@ -5,6 +5,7 @@ import hashlib
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast, overload
@@ -66,7 +67,12 @@ def _cache_directory(source: Path, users_directory: str) -> str:
     usual = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     if os.access(_ROOT / "sqmon", os.W_OK):  # as Numba would: the cache goes with the install
         usual = str(_ROOT / "sqmon" / "__pycache__")
-    return os.path.join(users_directory or usual, "sqmon", digest.hexdigest()[:16])
+    directory = Path(users_directory or usual, "sqmon", digest.hexdigest()[:16])
+    with suppress(OSError):  # a power cut can leave empty files, on which Numba would always fail
+        for file in directory.glob("*/*.nb[ci]"):
+            if not file.stat().st_size:
+                file.unlink()
+    return str(directory)
 
 
 @cache

@@ -51,3 +51,14 @@ tests:
       - eval_time: 2m
         expr: *alerts
         exp_samples: [{labels: '{alertname="SqmonOutputMuted", group="a", stream="s"}', value: 1}]
+
+  - name: a group whose STOI is negative is under the floor
+    interval: 15s
+    input_series:
+      - {series: 'sqmon_streams{group="a", state="scoring"}', values: 10x9}
+      - {series: 'sqmon_window_stoi_count{group="a"}', values: 9000+100x9}
+      - {series: 'sqmon_window_stoi_sum{group="a"}', values: 8800-2x9}
+    promql_expr_test:
+      - eval_time: 2m
+        expr: *alerts
+        exp_samples: [{labels: '{alertname="SqmonQualityUnderFloor", group="a"}', value: 1}]
