@@ -1,15 +1,22 @@
 """Helpers that all tests share."""
 
+import itertools
 import os
+import random
 import shutil
 import socket
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[1]
 SHARED = Path(os.environ.get("SQMON_SHARED", ROOT.parent / "shared"))
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw")) % 20
+_PORTS = itertools.cycle(
+    random.sample(range(12_000 + 1000 * _WORKER, 13_000 + 1000 * _WORKER), 1000)
+)
 
 
 def shared(*parts):
@@ -38,9 +45,11 @@ def package(name):
 
 
 def free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]
+    """Until its server binds it, neither another test worker nor the kernel gives it away."""
+    for port in _PORTS:
+        with socket.socket() as listener, suppress(OSError):
+            listener.bind(("127.0.0.1", port))
+            return port
 
 
 def wait_for(condition, timeout=30.0, what="the condition"):
