@@ -19,7 +19,7 @@ from sqmon.measures import table
 from sqmon.measures.checks import Signal, check_pair, check_rate, check_signal
 from sqmon.measures.excerpt import Excerpt
 from sqmon.measures.snr import LEAST_SECONDS, si_sdr
-from sqmon.measures.table import Needs, PesqMode
+from sqmon.measures.table import Needs, PesqMode, base_key
 from sqmon.stream.mute import DEAD
 from sqmon.stream.settings import MonitorSettings, Pauses
 from sqmon.stream.status import MEANINGS, State
@@ -120,7 +120,7 @@ def score(
     reach = max_delay if align else 0
     if reach:
         clean = clean.astype(np.float32, copy=False)
-    gains = [key for key in table.IMPROVEMENTS if noisy is not None and _base_key(key) in keys]
+    gains = [key for key in table.IMPROVEMENTS if noisy is not None and base_key(key) in keys]
     uncut = (clean, output) if "pesq" in keys and not reach and pauses == "keep" else None
     # A signal takes 230 MB an hour, so each is let go as soon as it has a successor.
     del reference, processed, input
@@ -158,10 +158,6 @@ def choose_keys(measures: str | Iterable[str], *, reference: bool, input: bool) 
             raise ScoringError(f'"{name.strip()}" needs {needs}.')
         keys.update(allowed)
     return table.parse_keys(keys)
-
-
-def _base_key(improvement: str) -> str:
-    return improvement.removesuffix("_improvement")
 
 
 def _line_up(

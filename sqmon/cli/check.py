@@ -23,7 +23,7 @@ def command(config: Path) -> None:
     """Validate CONFIG, and the files, programs and extras that it needs."""
     from sqmon.config import load_config
     from sqmon.export.access import Access
-    from sqmon.measures.table import DNSMOS_KEYS
+    from sqmon.measures.table import require_extras
     from sqmon.sources.factory import build_source
 
     loaded = load_config(config)
@@ -31,10 +31,7 @@ def command(config: Path) -> None:
         for source in loaded.sources:
             build_source(source, loaded, _NoSink())
         Access(loaded, loaded.listen)
-        if any(set(DNSMOS_KEYS) & set(group.settings.measures) for group in loaded.groups):
-            from sqmon.measures.dnsmos import require
-
-            require()
+        require_extras(loaded.measures)
     except SqmonError as error:
         raise ConfigError(f"{config}: {error}") from error
 

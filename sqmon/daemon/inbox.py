@@ -1,4 +1,8 @@
-"""One stream's blocks, between the source that received them and the worker that scores them."""
+"""One stream's blocks, between the source that received them and the worker that scores them.
+
+A monitor costs more for each block than for each sample, so all that waits is joined: the blocks of
+any source, and under load the batches that the ZeroMQ source has joined already.
+"""
 
 from collections import deque
 

@@ -1,7 +1,6 @@
 """The daemon: puts the parts together, and handles signals and reloads."""
 
 import logging
-import os
 import signal
 import threading
 import time
@@ -12,6 +11,7 @@ from queue import Empty, SimpleQueue
 from typing import Self
 
 from sqmon.config import Config
+from sqmon.cores import usable_cores
 from sqmon.daemon.logs import configure_logging
 from sqmon.daemon.memory import collect_rarely
 from sqmon.daemon.router import Router
@@ -21,7 +21,7 @@ from sqmon.errors import SqmonError
 from sqmon.export.board import Board, Vitals
 from sqmon.export.clips import ClipRecorder
 from sqmon.export.http import HttpServer
-from sqmon.measures.table import DNSMOS_KEYS
+from sqmon.measures.table import require_extras
 
 log = logging.getLogger(__name__)
 
@@ -36,8 +36,7 @@ class Daemon:
     def __init__(self, config: Config, reload: Callable[[], Config] | None = None) -> None:
         self.board = Board()
         self._config, self._reload = config, reload
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        workers = config.workers or min(cores or 1, MOST_DEFAULT_WORKERS)
+        workers = config.workers or min(usable_cores(), MOST_DEFAULT_WORKERS)
         self._router = Router(config, self.board, workers)
         self._sources = SourceSet(config, self._router)
         self._signals: SimpleQueue[int] = SimpleQueue()  # its `put` is safe in a handler
@@ -116,10 +115,7 @@ class Daemon:
         measures = config.measures
         if measures <= self._warm:
             return True
-        if measures.intersection(DNSMOS_KEYS):
-            from sqmon.measures.dnsmos import require
-
-            require()
+        require_extras(measures)
         done: Future[None] = Future()
 
         def compile_kernels() -> None:

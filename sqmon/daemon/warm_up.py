@@ -4,7 +4,6 @@ Run as a module, it fills the kernel cache for every measure, as an image build 
 """
 
 import atexit
-import os
 import subprocess
 import sys
 from collections.abc import Iterable
@@ -13,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from sqmon.cores import usable_cores
 from sqmon.measures.table import PESQ_KEYS, parse_keys
 from sqmon.speech import SAMPLE_RATE, bundled_speech
 from sqmon.stream.settings import MonitorSettings
@@ -30,7 +30,7 @@ pesq(speech, speech, {SAMPLE_RATE})
 
 def warm_up(measures: Iterable[str]) -> None:
     keys = tuple(measures)
-    if "pesq" in keys and (os.cpu_count() or 1) > 1 and _pesq_is_missing_from_cache():
+    if "pesq" in keys and usable_cores() > 1 and _pesq_is_missing_from_cache():
         # PESQ is half of the work, and Numba compiles on one core a process. If the other process
         # fails, PESQ is compiled here after all.
         command = [sys.executable, "-P", "-c", _COMPILE_PESQ]

@@ -2,14 +2,12 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sqmon.dsp.arrays import FloatArray
+from sqmon.dsp.arrays import FloatArray, Floats
 
-Signal = NDArray[np.floating[Any]]  # float32, or float64 where that would lose precision
+Signal = Floats  # float32, or float64 where that would lose precision
 EPS = 2.0**-52
 
 

@@ -5,15 +5,15 @@ import os
 import threading
 from functools import cache
 from importlib.resources import files
-from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sqmon.dsp.resample import resample
-from sqmon.errors import SqmonError, TooShortError
+from sqmon.errors import TooShortError
 from sqmon.measures.checks import check_rate, check_signal
+from sqmon.measures.table import DNSMOS_KEYS, require_extras
 
 RATE = 16000
 WINDOW_SECONDS = 9.01
@@ -71,14 +71,6 @@ def dnsmos(samples: ArrayLike, sample_rate: int, *, overlap: bool = True) -> Dns
     return Dnsmos(*np.polyval(_CALIBRATION.T, outputs.astype(float)).mean(axis=0).tolist())
 
 
-def require() -> None:
-    """Raise `SqmonError` unless the `dnsmos` extra is installed."""
-    if not (find_spec("onnxruntime") and find_spec("speechmos")):
-        raise SqmonError(
-            'DNSMOS needs the "dnsmos" extra. In the sqmon checkout, run: pip install ".[dnsmos]"'
-        )
-
-
 def _published_starts(length: int) -> list[int]:
     """Return the windows that `speechmos` scores, so that the results can be compared.
 
@@ -93,7 +85,7 @@ def _published_starts(length: int) -> list[int]:
 
 @cache
 def _model() -> Any:
-    require()
+    require_extras(DNSMOS_KEYS)
     # Official builds report to Microsoft unless this is set before they load.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime

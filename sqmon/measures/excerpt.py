@@ -21,7 +21,14 @@ from sqmon.measures.llr import LLR
 from sqmon.measures.segsnr import SEGSNR
 from sqmon.measures.snr import si_sdr, snr
 from sqmon.measures.stoi import stoi_of
-from sqmon.measures.table import DNSMOS_KEYS, IMPROVEMENTS, MEASURES, PesqMode, default_pesq_mode
+from sqmon.measures.table import (
+    DNSMOS_KEYS,
+    IMPROVEMENTS,
+    MEASURES,
+    PesqMode,
+    base_key,
+    default_pesq_mode,
+)
 from sqmon.measures.wss import WSS
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -100,7 +107,7 @@ class Excerpt:
         if key in FRAME_MEASURES:
             return self._pooled(FRAME_MEASURES[key])
         if key in IMPROVEMENTS:
-            return self._improvement(key.removesuffix("_improvement"))
+            return self._improvement(base_key(key))
         return float(_SCORERS[key](self))
 
     def new_frames(self, key: str) -> Float32Array:

@@ -6,9 +6,10 @@ It imports no kernel, so reading it is quick.
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
+from importlib.util import find_spec
 from typing import Literal
 
-from sqmon.errors import ConfigError, suggest
+from sqmon.errors import ConfigError, SqmonError, suggest
 
 PesqMode = Literal["nb", "wb", "wb_c2"]
 DECIBEL_LIMIT = 100.0
@@ -105,6 +106,19 @@ def parse_keys(names: str | Iterable[str]) -> tuple[str, ...]:
     if not chosen:
         raise ConfigError('no measure is named. Name at least one, or use "all".')
     return tuple(key for key in MEASURES if key in chosen)
+
+
+def require_extras(keys: Iterable[str]) -> None:
+    """Raise `SqmonError` unless what these measures need is installed."""
+    if set(keys) & set(DNSMOS_KEYS) and not (find_spec("onnxruntime") and find_spec("speechmos")):
+        raise SqmonError(
+            'DNSMOS needs the "dnsmos" extra. In the sqmon checkout, run: pip install ".[dnsmos]"'
+        )
+
+
+def base_key(key: str) -> str:
+    """Return the measure that an improvement is of, and any other key as it is."""
+    return key.removesuffix("_improvement")
 
 
 def grade(mos: float) -> str:

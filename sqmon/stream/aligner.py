@@ -7,8 +7,8 @@ from sqmon.dsp.cells import CELLS_PER_SECOND, cells_in
 from sqmon.measures.table import analysis_rate_for
 from sqmon.stream.follower import OTHER_RUN_SECONDS, Delay
 from sqmon.stream.intake import Intake
-from sqmon.stream.pairing import TICK, Deadline, Pairing, Passed, Stretch
-from sqmon.stream.patience import LONGEST_BACKLOG, SILENT_SECONDS, SKEW_SECONDS, Patience
+from sqmon.stream.pairing import TICK, Pairing, Passed, Stretch
+from sqmon.stream.patience import LONGEST_BACKLOG, SILENT_SECONDS, SKEW_SECONDS, Deadline, Patience
 from sqmon.stream.settings import MonitorSettings
 from sqmon.stream.status import BlockRejected, State
 from sqmon.stream.track import Track, pairing_offset

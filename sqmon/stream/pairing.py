@@ -13,9 +13,11 @@ import numpy as np
 from sqmon.dsp.activity import SpeechGate
 from sqmon.dsp.arrays import Float32Array
 from sqmon.dsp.cells import CELLS_PER_SECOND, COLUMNS, PRESENT, cells_in
+from sqmon.stream.arrival import ASTRAY_SPEECH, ArrivalWatch
 from sqmon.stream.follower import Follower
 from sqmon.stream.lags import Span, aligned_cells
-from sqmon.stream.mute import MuteDetector, Output, weigh_output
+from sqmon.stream.mute import MuteDetector, weigh_output
+from sqmon.stream.patience import Deadline
 from sqmon.stream.settings import MonitorSettings
 from sqmon.stream.status import DelayChanged, State
 from sqmon.stream.track import Track
@@ -23,8 +25,6 @@ from sqmon.wire import Role
 
 TICK = cells_in(0.25)
 SHARE_TICKS = 24  # the cycle in which a share of the ticks is taken, in one piece
-LEAST_MISSING_SPEECH = cells_in(0.5)
-ASTRAY_SPEECH, ASTRAY_SECONDS = cells_in(3), 5.0
 
 
 class Stretch(NamedTuple):
@@ -48,14 +48,6 @@ class Passed(NamedTuple):
     speech: int
 
 
-class Deadline(NamedTuple):
-    """The lead's cells before `cell` can wait no longer. `silent`: no output is arriving."""
-
-    cell: int
-    silent: bool
-    now: float
-
-
 class Pairing:
     """`earlier` is the pairing that a restart of the lead ended, whose faults still count."""
 
@@ -72,14 +64,12 @@ class Pairing:
         self._gated = self._head = self._committed = 0
         # A tick ends where the first window does, so that it is scored with no audio beyond it.
         self._phase = -(-round(settings.window * lead.rate) // lead.cell) % TICK
-        self._starved: State | None = None
-        self._missing_speech = 0
-        self._missing_since = 0.0
+        self._arrival = ArrivalWatch()
 
     @property
     def fault(self) -> State | None:
-        if self._starved or self._mute.muted:
-            return self._starved or State.MUTED
+        if self._arrival.fault or self._mute.muted:
+            return self._arrival.fault or State.MUTED
         return State.UNALIGNED if self.followers[Role.PROCESSED].tracker.unaligned else None
 
     @property
@@ -93,7 +83,7 @@ class Pairing:
             old.tracker.settle(final=False)
             yield from self._commit()
         self._head = self._committed
-        self._missing_speech = 0
+        self._arrival.count_afresh()
         follower = Follower(self.lead, track, self._settings, self._head, at_start=at_start)
         if before := old or self._earlier.pop(role, None):
             follower.tracker.inherit(before.tracker)
@@ -123,7 +113,7 @@ class Pairing:
 
     def forgive(self) -> None:
         """After a stall, a fault has to show itself again."""
-        self._starved, self._missing_speech, self._mute = None, 0, MuteDetector()
+        self._arrival, self._mute = ArrivalWatch(), MuteDetector()
         self.followers[Role.PROCESSED].tracker.forgive()
 
     def has_work(self) -> bool:
@@ -180,32 +170,16 @@ class Pairing:
             lag = tracker.alignment(start).lag
             output = weigh_output(cells, aligned_cells(follower.track, start, stop, lag))
             if role is Role.PROCESSED:
-                self._watch_arrival(output, follower, deadline)
+                over = follower.ends_early(stop) if self.lead.closed else deadline.silent
+                self._arrival.observe(output, deadline.now, gone=over and not follower.covers(stop))
                 patience = 0 if tracker.trusted else tracker.unseen + TICK // 2
                 self._mute.observe(output, ASTRAY_SPEECH if tracker.unaligned else patience)
-            silent = self._starved is not None or self._mute.muted
+            silent = self._arrival.fault is not None or self._mute.muted
             tracker.examine(Span(start, stop, 0 if silent else output.shared, output.dead))
             # An input that is not found must not hold back the output's scores.
             unfound = role is Role.INPUT and not tracker.trusted
             if silent or (unfound and self.followers[Role.PROCESSED].tracker.ready > start):
                 tracker.settle(final=False)
-
-    def _watch_arrival(self, output: Output, follower: Follower, deadline: Deadline) -> None:
-        """Tell lost messages, which are no fault of the path, from an output that never comes."""
-        if output.present:
-            self._starved = None
-            self._missing_speech = 0
-            return
-        if not self._missing_speech:
-            self._missing_since = deadline.now
-        self._missing_speech += output.speech
-        gone = follower.ends_early(self._head) if self.lead.closed else deadline.silent
-        long_enough = deadline.now - self._missing_since >= ASTRAY_SECONDS
-        if gone and not follower.covers(self._head):
-            if self._missing_speech >= LEAST_MISSING_SPEECH:
-                self._starved = State.NO_OUTPUT
-        elif self._missing_speech >= ASTRAY_SPEECH and long_enough:
-            self._starved = State.UNALIGNED  # it arrives, but at positions far from the lead's
 
     def _commit(self) -> Iterator[Stretch]:
         trackers = [follower.tracker for follower in self.followers.values()]

@@ -1,14 +1,22 @@
 """How long the lead waits for the output. This is the only use of the clock in pairing."""
 
 from collections import deque
+from typing import NamedTuple
 
 from sqmon.dsp.cells import cells_in
-from sqmon.stream.pairing import Deadline
 
 SILENT_SECONDS = 5.0  # with no message, after which a sender counts as gone
 SKEW_SECONDS = 2.5  # by which one role may arrive after another
 LONGEST_WAIT = 8.0  # for an output that arrives, but ever later
 LONGEST_BACKLOG = cells_in(70)  # of one role ahead of another; a 1 MiB message holds up to 65 s
+
+
+class Deadline(NamedTuple):
+    """The lead's cells before `cell` can wait no longer. `silent`: no output is arriving."""
+
+    cell: int
+    silent: bool
+    now: float
 
 
 class Patience:

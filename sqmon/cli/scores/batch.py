@@ -17,6 +17,7 @@ from sqmon.cli.scores.options import Options
 from sqmon.cli.scores.pairing import Job
 from sqmon.cli.scores.rows import Row
 from sqmon.cli.scores.work import run_job
+from sqmon.cores import usable_cores
 from sqmon.errors import SqmonError
 
 QUIET_SECONDS = 1.0
@@ -26,7 +27,7 @@ LEAST_FOR_PROCESSES = 32
 
 def run_jobs(jobs: Sequence[Job], options: Options, workers: int | None) -> list[Row]:
     """Return a row for each job, in order."""
-    workers = workers or _cores()
+    workers = workers or usable_cores()
     options = replace(options, workers=max(1, workers // len(jobs)))
     pool: futures.Executor
     with ExitStack() as stack:
@@ -67,10 +68,6 @@ def _start_worker(first: Lock) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     threading.Thread(target=follow_parent, daemon=True).start()
     event.register("numba:compile", _Notice(first))
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _show_progress(tasks: Sequence[futures.Future[Row]]) -> None:

@@ -10,7 +10,7 @@ import click
 
 from sqmon.audio.files import RawFormat
 from sqmon.errors import SqmonError
-from sqmon.measures.table import DNSMOS_KEYS, parse_keys
+from sqmon.measures.table import DNSMOS_KEYS, parse_keys, require_extras
 from sqmon.stream.settings import MonitorSettings
 from sqmon.wire import Role
 
@@ -57,11 +57,7 @@ def check_options(flags: dict[str, Any], also: tuple[str, ...]) -> Options:
     plot = flags["plot"]
     timeline = flags["timeline"] or (not plot and bool(settings.keys() & {"window", "step"}))
     options = Options(flags["measures"], also, settings, flags["channel"], raw, timeline, plot)
-    keys = MonitorSettings(measures=parse_keys(options.names()), **settings).measures
-    if set(keys) & set(DNSMOS_KEYS):
-        from sqmon.measures.dnsmos import require
-
-        require()
+    require_extras(MonitorSettings(measures=parse_keys(options.names()), **settings).measures)
     if plot and plot.suffix.lower() not in PICTURES:
         raise click.UsageError(f"the name after --plot must end in one of {', '.join(PICTURES)}.")
     if plot and not find_spec("matplotlib"):

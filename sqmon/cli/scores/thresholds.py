@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
 from sqmon.errors import ConfigError
-from sqmon.measures.table import IMPROVEMENTS, parse_keys
+from sqmon.measures.table import IMPROVEMENTS, base_key, parse_keys
 
 
 class Threshold(NamedTuple):
@@ -16,7 +16,7 @@ class Threshold(NamedTuple):
     @property
     def measure(self) -> str:
         """The measure that must be scored for this threshold."""
-        return self.key.removesuffix("_improvement")
+        return base_key(self.key)
 
     def miss(self, scores: Mapping[str, float]) -> str | None:
         """Say how the scores miss the threshold, if they do."""
