@@ -68,6 +68,16 @@ def capacity(cores: int, guess: int) -> int:
     return held
 
 
+def capacities(stream_seconds: float) -> dict[int, int]:
+    """The most streams that one core and two held, tried in turn: a machine's speed wanders."""
+    rounds: dict[int, list[int]] = {cores: [] for cores in (1, 2)[: len(CORES)]}
+    for _ in range(ROUNDS):
+        for cores, held in rounds.items():
+            held.append(capacity(cores, round(0.85 * (max([0, *held]) or cores / stream_seconds))))
+    print("\nStreams held in each round, by cores:", rounds)
+    return {cores: max(held) for cores, held in rounds.items()}
+
+
 def _send(endpoint: str, streams: int, parent: Connection) -> None:
     with Load(endpoint, streams) as load:
         time.sleep(FILL_SECONDS + 2 * MEASURED_SECONDS)
@@ -107,13 +117,7 @@ def main() -> int:
     holds = print_comparisons("Daemon: 16 kHz speech in 20 ms messages, CPU time", [row])
     if len(CORES) < 2:
         return 0 if holds else 1
-    one, two = round(0.9 / row.ours), round(1.6 / row.ours)
-    rounds = []
-    for _ in range(ROUNDS):  # in turn, since a virtual machine's speed wanders
-        rounds.append((capacity(1, one), capacity(2, two)))
-        one, two = (round(0.9 * max(*held, 50)) for held in zip(*rounds, strict=True))
-    print("\nStreams on one core and on two, by round:", *rounds)
-    one, two = (max(held) for held in zip(*rounds, strict=True))
+    one, two = capacities(row.ours).values()
     busy = round(0.8 * two * len(CORES[:4]) / 2)
     targets = [
         Target("Streams on one core, no window skipped, best round", one),

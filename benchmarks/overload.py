@@ -1,11 +1,11 @@
-"""Three times the streams that one core can score, for five minutes, and then relief."""
+"""Three times the streams that the daemon can score, for five minutes, and then relief."""
 
 import sys
 import time
 
 import numpy as np
 
-from benchmarks.daemon import capacity, our_seconds
+from benchmarks.daemon import capacities, our_seconds
 from benchmarks.load import Load, name
 from benchmarks.running import Running
 from benchmarks.timing import Target, print_targets
@@ -26,10 +26,9 @@ def _seconds_until_muted(daemon: Running, load: Load, index: int) -> float:
     return seconds
 
 
-def main() -> int:
-    most = capacity(1, round(0.9 / our_seconds(80)))
+def endure(cores: int, most: int) -> bool:
     memory, ages, scrapes, stretches, mutes, unscored = [], [], [], [], [], []
-    with Running(cores=1) as daemon, Load(daemon.endpoint, 3 * most) as load:
+    with Running(cores=cores) as daemon, Load(daemon.endpoint, 3 * most) as load:
         began = time.monotonic()
         time.sleep(SETTLE_SECONDS)
         while time.monotonic() - began < SECONDS:
@@ -51,7 +50,7 @@ def main() -> int:
     quarter = len(memory) // 4
     growth = np.mean(memory[-quarter:]) / np.mean(memory[:quarter]) - 1
     targets = [
-        Target("Streams sent to one core", 3 * most),
+        Target("Streams sent", 3 * most),
         Target("Stretch of the dear measures' step, median", float(np.median(stretches)), "x"),
         Target("Audio dropped", 100 * lost, "%"),
         Target("Memory growth after the first minute", 100 * growth, "%", 5),
@@ -61,7 +60,13 @@ def main() -> int:
         Target("A scrape, at worst", max(scrapes), "s", 1),
         Target("Every window is scored again after", recovery, "s", 60),
     ]
-    return 0 if print_targets("Three times capacity, for five minutes", targets) else 1
+    return print_targets(f"Three times the capacity of {cores} core(s), for five minutes", targets)
+
+
+def main() -> int:
+    held = capacities(our_seconds(80))
+    verdicts = [endure(cores, most) for cores, most in held.items()]
+    return 0 if all(verdicts) else 1
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ from sqmon.daemon.warm_up import warm_up
 from sqmon.daemon.workers import Workers
 from sqmon.stream.status import Event, Status
 
-NEWS_SECONDS = 0.05
+NEWS_SECONDS = 0.04
 
 
 class Outpost:

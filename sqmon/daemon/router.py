@@ -23,7 +23,10 @@ from sqmon.stream.status import Event, Status, WindowAudio
 from sqmon.wire import Block
 
 STREAMS_PER_PROCESS = 150
-RELAY_COST = 0.2  # of a stream that another process scores, to this one
+# What this process pays for a stream of another's, as a share of what it pays for its own. That
+# rises under overload, which makes scoring cheaper and receiving no cheaper.
+RELAY_COST, CROWDED_RELAY_COST = 0.2, 0.4
+CROWDED = 300  # streams for each process
 
 AnyFleet = Fleet | RemoteFleet
 
@@ -117,7 +120,8 @@ class Router:
 
     def _choose_fleet(self) -> AnyFleet:
         loads = self._counts.copy()
-        loads[self._local] += RELAY_COST * (len(self._routes) - loads[self._local])
+        cost = CROWDED_RELAY_COST if len(self._routes) > CROWDED * len(loads) else RELAY_COST
+        loads[self._local] += cost * (len(self._routes) - loads[self._local])
         fleet = min(loads, key=loads.__getitem__)
         if loads[fleet] >= STREAMS_PER_PROCESS and 1 + len(self._remote) < self._workers:
             fleet = RemoteFleet(self._config, self._workers, self, self._lose_fleet)

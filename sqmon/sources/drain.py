@@ -5,10 +5,12 @@ keep up, and the backlog hides in the network. So a kernel calls pyzmq's own lib
 """
 
 import ctypes
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import zmq
+from llvmlite.binding import add_symbol
+from numba import types
 from numpy.typing import NDArray
 from zmq.backend.cython import _zmq
 
@@ -17,15 +19,23 @@ from sqmon.dsp.jit import kernel
 from sqmon.sources.joining import join_messages
 from sqmon.transport.sockets import Socket
 
-_BATCH_MESSAGES = 16_000
-_BATCH_BYTES = 8 << 20
+# Room for what 2,000 streams send between two deliveries. What is not used takes no memory.
+_BATCH_MESSAGES = 40_000
+_BATCH_BYTES = 24 << 20
 MULTIPART = -1
 _NOBLOCK, _RCVMORE = int(zmq.NOBLOCK), int(zmq.RCVMORE)
-_WORD, _INT = ctypes.c_size_t, ctypes.c_int
+_WORD, _INT = types.uintp, types.intc
 
-_libzmq = ctypes.CDLL(_zmq.__file__)  # symbols are also sought in what this links to
-_receive, _get_option = _libzmq.zmq_recv, _libzmq.zmq_getsockopt
-_receive.argtypes, _get_option.argtypes = (_WORD, _WORD, _WORD, _INT), (_WORD, _INT, _WORD, _WORD)
+
+def _from_libzmq(name: str, *parameters: Any) -> Any:
+    """Link by name. A ctypes function would have to be typed anew at every call of the kernel."""
+    function = ctypes.CDLL(_zmq.__file__)[name]  # symbols are also sought in what this links to
+    add_symbol(name, ctypes.cast(function, ctypes.c_void_p).value)
+    return types.ExternalFunction(name, _INT(*parameters))
+
+
+_receive = _from_libzmq("zmq_recv", _WORD, _WORD, _WORD, _INT)
+_get_option = _from_libzmq("zmq_getsockopt", _WORD, _INT, _WORD, _WORD)
 
 
 class Drain:
@@ -37,7 +47,7 @@ class Drain:
         self._sizes = np.empty(_BATCH_MESSAGES, np.int64)
         self._used = self._count = 0
         # Compile now, while no audio waits.
-        _drain(_receive, _get_option, 0, 0, self._buffer, self._sizes[:0], self._sizes)
+        _drain(0, 0, self._buffer, self._sizes[:0], self._sizes)
         self.take()
 
     @property
@@ -49,9 +59,7 @@ class Drain:
         room, sizes = self._buffer[self._used :], self._sizes[self._count :]
         refused = np.empty(len(sizes), np.int64)
         limit = min(largest, self._message_size)
-        count, used, refusals = _drain(
-            _receive, _get_option, socket.underlying, limit, room, sizes, refused
-        )
+        count, used, refusals = _drain(socket.underlying, limit, room, sizes, refused)
         self._used, self._count = self._used + used, self._count + count
         return sizes[:count], refused[:refusals].tolist()
 
@@ -63,8 +71,6 @@ class Drain:
 
 @kernel
 def _drain(
-    receive: Callable[..., int],
-    get_option: Callable[..., int],
     socket: int,
     largest: int,
     buffer: NDArray[np.uint8],
@@ -77,10 +83,10 @@ def _drain(
         parts, more[0], more_size[0] = 0, 1, more.itemsize
         while more[0]:
             # A longer frame is cut off, and its true size is returned.
-            size = receive(socket, buffer[used:].ctypes.data, largest, _NOBLOCK)
+            size = _receive(socket, buffer[used:].ctypes.data, largest, _NOBLOCK)
             if size < 0:
                 return count, used, refusals
-            get_option(socket, _RCVMORE, more.ctypes.data, more_size.ctypes.data)
+            _get_option(socket, _RCVMORE, more.ctypes.data, more_size.ctypes.data)
             parts += 1
         if parts == 1 and size <= largest:
             sizes[count] = size

@@ -15,7 +15,7 @@ Bytes = NDArray[np.uint8]
 
 LONGEST_JOINED = 32 << 10  # bytes of PCM, so that a fast sender's roles still take turns
 _HEADER_BYTES = HEADER.size
-_SLOTS = 1 << 13
+_PROBES = 8  # then a slot is taken over, so that no choice of names can make the search slow
 _SUSPECT_FLOAT = 0x49  # a top byte from here on is half a million or more, or no number at all
 
 
@@ -30,8 +30,8 @@ def join_messages(data: Bytes, sizes: IntArray) -> tuple[bytes, list[list[int]]]
 def _join(data: Bytes, sizes: IntArray, out: Bytes, joined: IntArray) -> tuple[int, int]:
     starts, headers = np.empty(len(sizes), np.int64), np.empty(len(sizes), np.int64)
     following, lengths = np.empty(len(sizes), np.int64), np.empty(len(sizes), np.int64)
-    latest = np.empty(_SLOTS, np.int64)  # by a hash of what must be the same
-    for slot in range(_SLOTS):
+    latest = np.empty(2 * len(sizes), np.int64)  # a hash table, by what must be the same
+    for slot in range(len(latest)):
         latest[slot] = -1
     start = 0
     for index in range(len(sizes)):
@@ -41,10 +41,8 @@ def _join(data: Bytes, sizes: IntArray, out: Bytes, joined: IntArray) -> tuple[i
         lengths[index] = len(message) - header - _HEADER_BYTES
         start += len(message)
         if header:
-            slot = 0
-            for n in range(header + POSITION_AT):
-                slot = (slot * 131 + message[n]) % 8_388_593
-            last, latest[slot % _SLOTS] = latest[slot % _SLOTS], index
+            slot = _find_slot(data, starts, latest, message[: header + POSITION_AT])
+            last, latest[slot] = latest[slot], index
             if last >= 0 and headers[last] == header and lengths[last] < LONGEST_JOINED:
                 earlier = data[starts[last] : starts[last] + sizes[last]]
                 if _continues(earlier, message, header):
@@ -87,10 +85,31 @@ def _joinable_header(message: Bytes) -> int:
 
 
 @inner_kernel
+def _find_slot(data: Bytes, starts: IntArray, latest: IntArray, key: Bytes) -> int:
+    """Return the slot of the latest message that starts with `key`, or else one to put it in."""
+    mixed = 0
+    for byte in key:
+        mixed = ((mixed + byte) * 0x5BD1E995 >> 16) & 0x7FFFFFFF
+    slot = mixed % len(latest)
+    for _ in range(_PROBES):
+        if latest[slot] < 0 or _starts_with(data[starts[latest[slot]] :], key):
+            break
+        slot = (slot + 1) % len(latest)
+    return slot
+
+
+@inner_kernel
+def _starts_with(message: Bytes, key: Bytes) -> bool:
+    different = len(message) < len(key)
+    for n in range(min(len(message), len(key))):
+        different |= message[n] != key[n]
+    return not different
+
+
+@inner_kernel
 def _continues(earlier: Bytes, message: Bytes, header: int) -> bool:
-    for n in range(header + POSITION_AT):
-        if earlier[n] != message[n]:
-            return False
+    if not _starts_with(earlier, message[: header + POSITION_AT]):
+        return False
     carry = (len(earlier) - header - _HEADER_BYTES) >> (message[header + FORMAT_AT] + 1)
     for n in range(header + POSITION_AT, header + POSITION_AT + 8):  # add, byte by byte
         carry += earlier[n]

@@ -48,6 +48,17 @@ def test_interleaved_streams_come_out_as_one_message_a_role():
 
 
 @pytest.mark.kernels
+def test_thousands_of_streams_do_not_keep_each_other_from_joining():
+    messages = [
+        encode(f"call-{index}", Block.of(role, np.zeros(2, np.int16), 16000, position))
+        for position in range(0, 10, 2)
+        for index in range(2000)
+        for role in (Role.REFERENCE, Role.PROCESSED)
+    ]
+    assert [parts for _, parts in joined(messages)] == [5] * 4000
+
+
+@pytest.mark.kernels
 @settings(max_examples=200)
 @given(st.integers(0, 2**32))
 def test_joining_never_changes_what_messages_mean(seed):

@@ -67,11 +67,11 @@ def test_bad_messages_are_counted_and_cost_no_good_one():
 def test_flood_of_large_messages_is_shed_while_small_ones_pass(monkeypatch):
     monkeypatch.setattr("sqmon.sources.zeromq._LARGE_BYTES_PER_SECOND", 1 << 20)
     with listening() as sink, publisher(sink.endpoint) as socket:
-        for _ in range(100):
+        for _ in range(300):
             socket.send(message("large", pcm=bytes(500_000)))
             socket.send(message("small"))
-        wait_for(lambda: len(sink.blocks(stream="small")) == 100)
-    assert 2 <= len(sink.blocks(stream="large")) == 100 - sink.rejected["flood"] < 50
+        wait_for(lambda: len(sink.blocks(stream="small")) == 300)
+    assert 2 <= len(sink.blocks(stream="large")) == 300 - sink.rejected["flood"] < 150
 
 
 def test_port_in_use_is_one_clear_error_and_is_free_after_stop():
