@@ -1,15 +1,27 @@
 """The speech gate: which cells of the reference hold speech.
 
 Speech is what stands above the noise floor, above an absolute floor, and not too far below recent
-speech. The noise floor is the quietest moment of the last few seconds, so steady noise and tones
-are never speech. Both bands are tried: the core finds vowels in noise, the wide one fricatives.
+speech. The noise floor is the quietest moment of the last few seconds, so steady noise is never
+speech. Both bands are tried: the core finds vowels in noise, the wide one fricatives. A sound that
+begins as a pure tone is no speech either, for as long as it stays one.
 """
 
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array, FloatArray
-from sqmon.dsp.cells import CORE, LEVEL, POWER, PRESENT, SPEAKING, STRONG, VOICE, WIDE
+from sqmon.dsp.cells import (
+    CELLS_PER_SECOND,
+    CORE,
+    LEVEL,
+    POWER,
+    PRESENT,
+    SPEAKING,
+    STRONG,
+    VOICE,
+    WIDE,
+)
 from sqmon.dsp.jit import brief_kernel, inner_kernel, plain_int
+from sqmon.dsp.tones import is_tone
 
 # Power ratios. Speech starts above the first of each pair and goes on above the second.
 ABSOLUTE_START, ABSOLUTE_HOLD = 10**-5.5, 10**-6.0
@@ -22,8 +34,11 @@ FAST_CELLS, SLOW_CELLS = 4, 8
 FLOOR_SPANS, STEADY_SPANS = 10, 3
 LEVEL_CELLS = 600
 FADE_PER_CELL = 10 ** (-0.05 / 200)  # 0.5 dB a second, so that a far quieter talker is heard
+TONE_CELLS = 5  # to judge by, after the cell in which a sound begins
+TONE_LINGERS = TONE_CELLS + FAST_CELLS + 3  # its last cells cannot be judged, and are smoothed
+LOOK_BACK = TONE_CELLS  # cells of audio that `mark` needs before its span
 
-_SEEN, _SPOKEN, _SPEAKING, _BAND_LEVEL, _POWER_LEVEL = range(5)
+_SEEN, _SPOKEN, _SPEAKING, _BAND_LEVEL, _POWER_LEVEL, _TONE_LEFT, _UNDECIDED = range(7)
 
 
 class SpeechGate:
@@ -33,16 +48,17 @@ class SpeechGate:
         self._recent = np.zeros((2, SLOW_CELLS))
         self._minima = np.full((2, FLOOR_SPANS), np.inf)
         self._maxima = np.full((2, STEADY_SPANS), np.inf)
-        self._state = np.zeros(5)
+        self._state = np.zeros(7)
 
-    def mark(self, cells: Float32Array) -> int:
-        """Return how many of the cells hold speech."""
-        return _mark(cells, self._recent, self._minima, self._maxima, self._state)
+    def mark(self, cells: Float32Array, samples: Float32Array) -> int:
+        """Return how many of the cells hold speech. `samples` begins LOOK_BACK cells earlier."""
+        return _mark(cells, samples, self._recent, self._minima, self._maxima, self._state)
 
 
 @brief_kernel
 def _mark(
     cells: Float32Array,
+    samples: Float32Array,
     recent: FloatArray,
     minima: FloatArray,
     maxima: FloatArray,
@@ -78,6 +94,11 @@ def _mark(
             speaking = False
             for band in range(2):
                 speaking |= smoothed[band, index] > max(least, floors[band] * margin)
+            state[_TONE_LEFT] = max(state[_TONE_LEFT] - 1, 0)
+            if speaking and not held:
+                speaking = not _may_be_tone(len(cells), samples, index, state)
+            else:
+                state[_UNDECIDED] = 0
             state[_SPEAKING] = speaking
             if speaking:
                 count += 1
@@ -92,6 +113,23 @@ def _mark(
                 state[_BAND_LEVEL] *= FADE_PER_CELL
         cell[LEVEL] = state[_POWER_LEVEL]
     return count
+
+
+@inner_kernel
+def _may_be_tone(cells: int, samples: Float32Array, index: int, state: FloatArray) -> bool:
+    """Judge a sound that would open the gate at a cell. At a span's end that has to wait."""
+    first = index + 1 - int(state[_UNDECIDED])
+    if first + TONE_CELLS > cells:
+        state[_UNDECIDED] = min(state[_UNDECIDED] + 1, LOOK_BACK)
+        return True
+    state[_UNDECIDED] = 0
+    size = len(samples) // (LOOK_BACK + cells)
+    # A long tone becomes the floor, and then only its last cells open the gate.
+    for start in (first, index - TONE_CELLS):
+        block = samples[(LOOK_BACK + start) * size :][: TONE_CELLS * size]
+        if is_tone(block, size * CELLS_PER_SECOND):
+            state[_TONE_LEFT] = TONE_LINGERS
+    return bool(state[_TONE_LEFT] > 0)
 
 
 @inner_kernel

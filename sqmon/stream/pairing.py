@@ -129,11 +129,10 @@ class Pairing:
         return stop if stop <= have else have if self.lead.closed else cell
 
     def _gated_cells(self, start: int, stop: int) -> Float32Array:
-        cells = self.lead.cells.read(start, stop)
         if stop > self._gated:
-            self._gate.mark(cells)
+            self.lead.mark_speech(self._gate, start, stop)
             self._gated = stop
-        return cells
+        return self.lead.cells.read(start, stop)
 
     def _pass(self, stop: int) -> Generator[Stretch, None, Passed | None]:
         """Pass over the next tick, if its turn has come and nothing about it is in doubt."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import soxr
 
+from sqmon.dsp.activity import LOOK_BACK, SpeechGate
 from sqmon.dsp.arrays import Float32Array
 from sqmon.dsp.cells import CELLS_PER_SECOND, COLUMNS, PRESENT, band_filters, measure_cells
 from sqmon.stream.ring import Ring
@@ -96,6 +97,11 @@ class Track:
             if end > stop:
                 break
             self._losses.popleft()
+
+    def mark_speech(self, gate: SpeechGate, start: int, stop: int) -> int:
+        """Put the next span of cells through the gate. Return how many hold speech."""
+        samples = self.samples.read((start - LOOK_BACK) * self.cell, stop * self.cell)
+        return gate.mark(self.cells.read(start, stop), samples)
 
     def drop_before(self, cell: int, *, envelope: int | None = None) -> None:
         """Forget the audio before a cell, and the cells before `envelope` if that is earlier."""

@@ -121,7 +121,7 @@ def _ticks(lead: Track) -> Iterator[tuple[int, int]]:
 
 def _mark_speech(lead: Track) -> int:
     gate = SpeechGate()
-    return sum(gate.mark(lead.cells.read(*tick)) for tick in _ticks(lead))
+    return sum(lead.mark_speech(gate, *tick) for tick in _ticks(lead))
 
 
 def _gate(lead: Track) -> None:

@@ -1,5 +1,4 @@
 import math
-from dataclasses import astuple
 
 import numpy as np
 import pytest
@@ -64,7 +63,7 @@ def test_no_sequence_of_blocks_breaks_a_monitor(seed, **options):
     run = play(list(hostile_blocks(np.random.default_rng(seed))), **options)
     run.wait(run.statuses[-1][0] + 12).monitor.finish()
     for status in (*(status for _, status in run.statuses), run.status):
-        assert all(map(math.isfinite, numbers(astuple(status))))
+        assert all(map(math.isfinite, numbers(status)))
         assert status.state not in FAULTS or all(
             value == SCORES[key].worst for key, value in status.scores.items()
         )
