@@ -28,10 +28,11 @@ class Gatekeeper:
         self._secret = read_secret_key(curve.secret_key_file)
         self._allowed = {read_public_key(file) for file in key_files(self._paths)}
         self._read_at = time.monotonic()
-        if not self._allowed:
-            raise ConfigError(
-                f"allowed_keys: there is no .key file in {self._paths[0]}, so no sender could "
-                "connect. Make one with `sqmon keys`."
+        if not self._allowed:  # no error, or a reload could not revoke the last key
+            log.warning(
+                "allowed_keys: there is no .key file in %s, so no sender can connect. "
+                "Make one with `sqmon keys`.",
+                self._paths[0],
             )
 
     def open(self, context: Context) -> Socket:

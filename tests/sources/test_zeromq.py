@@ -193,6 +193,13 @@ def test_refused_sender_gets_in_once_its_key_is_listed_with_no_restart(keys):
         wait_for(lambda: tap.send(SILENCE) or sink.delivered)
 
 
+def test_with_the_last_key_removed_nobody_gets_in(keys, caplog):
+    (keys / "allowed" / "friend.key").unlink()
+    with listening(curve=curve(keys)) as sink, secure_tap(keys, "allowed/friend", sink.endpoint):
+        wait_for(lambda: sink.rejected["unauthorized"])
+    assert "no sender can connect" in caplog.text
+
+
 def test_curve_works_when_the_monitor_connects(keys):
     endpoint = free_endpoint()
     with (
