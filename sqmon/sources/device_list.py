@@ -1,6 +1,7 @@
 """Asking PortAudio which devices there are, without waiting on a frozen sound server."""
 
 import json
+import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -18,17 +19,13 @@ class PortAudioFault(SqmonError):
     """PortAudio is installed, but gives no answer now."""
 
 
-def list_devices(timeout: float = 10.0) -> list[dict[str, Any]]:
+def list_devices(seconds: int = 10) -> list[dict[str, Any]]:
     """Return sounddevice's description of each device, with the name of its `api`."""
-    try:
-        done = subprocess.run([*SOUNDCARD_COMMAND, "list"], capture_output=True, timeout=timeout)
-    except subprocess.TimeoutExpired:
-        raise PortAudioFault("PortAudio does not answer. Is the sound server frozen?") from None
+    done = subprocess.run([*SOUNDCARD_COMMAND, "list", str(seconds)], capture_output=True)
+    if done.returncode == -signal.SIGALRM:
+        raise PortAudioFault("PortAudio does not answer. Is the sound server frozen?")
     if done.returncode == soundcard.NO_PORTAUDIO:
-        raise SqmonError(
-            "sound devices need the PortAudio library. Install it with "
-            "`sudo apt install libportaudio2` (Debian, Ubuntu) or `sudo dnf install portaudio`."
-        )
+        raise SqmonError(soundcard.INSTALL_ADVICE)
     if done.returncode:
         last_line = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise PortAudioFault(f"PortAudio cannot start: {last_line}")
@@ -39,4 +36,4 @@ def list_devices(timeout: float = 10.0) -> list[dict[str, Any]]:
 @cache
 def require_portaudio() -> None:
     with suppress(PortAudioFault):  # that may pass, and the source will show as down till then
-        list_devices(timeout=2.0)
+        list_devices(seconds=2)

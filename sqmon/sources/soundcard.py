@@ -1,4 +1,4 @@
-"""The program that talks to PortAudio: `python -m sqmon.sources.soundcard [list]`.
+"""The program that talks to PortAudio: `python -m sqmon.sources.soundcard [list SECONDS]`.
 
 It runs in a process of its own. PortAudio blocks for good on a frozen sound server, learns of new
 devices only when it starts, and needs its callback served sooner than a busy daemon could.
@@ -8,6 +8,7 @@ It reads a pickled `Job`, and writes messages of the wire format, each after its
 import json
 import os
 import pickle
+import signal
 import struct
 import sys
 import time
@@ -23,6 +24,10 @@ from sqmon.transport.recording import NANOSECONDS, Recording, Route, new_run_id
 
 LENGTH = struct.Struct("<I")
 NO_PORTAUDIO = 3  # an exit status
+INSTALL_ADVICE = (
+    "sound devices need the PortAudio library. Install it with "
+    "`sudo apt install libportaudio2` (Debian, Ubuntu) or `sudo dnf install portaudio`."
+)
 _CALLBACKS_PER_SECOND = 50
 _LATENCY_SECONDS = 0.2
 _WRITE_SECONDS = 0.1
@@ -165,11 +170,13 @@ def _relay(stream: Any, capture: Capture, out: BinaryIO) -> NoReturn:
 def main() -> NoReturn:
     out = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a driver prints must not end up among the messages
+    if listing := sys.argv[1:2] == ["list"]:
+        signal.alarm(int(sys.argv[2]))  # only now, so that a slow start does not look like a hang
     try:
         import sounddevice
-    except OSError as error:
-        _quit(NO_PORTAUDIO, error)
-    if sys.argv[1:] == ["list"]:
+    except OSError:
+        _quit(NO_PORTAUDIO, INSTALL_ADVICE)
+    if listing:
         apis = sounddevice.query_hostapis()
         devices = sounddevice.query_devices()
         listed = [each | {"api": apis[each["hostapi"]]["name"]} for each in devices]

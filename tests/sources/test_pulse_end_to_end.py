@@ -8,6 +8,7 @@ import pytest
 import soundfile
 
 import sqmon
+from sqmon.sources.device_list import PortAudioFault, list_devices
 from sqmon.speech import bundled_speech
 from tests.daemon_process import DaemonProcess
 from tests.sources.pulse import PulseServer
@@ -78,6 +79,7 @@ def test_killed_or_frozen_server_shows_within_6_s_and_recovers(pulse, daemon):
         assert daemon.state("bystander") == "scoring" and daemon.get("/-/healthy")
 
     wait_until_up(daemon, 1)
+    wait_for(lambda: daemon.state("bystander") == "scoring")
     pulse.kill()
     expect_outage()
     pulse.start()
@@ -89,6 +91,13 @@ def test_killed_or_frozen_server_shows_within_6_s_and_recovers(pulse, daemon):
     wait_for(lambda: daemon.value("sqmon_speech_seconds_total", stream="cable") > heard + 4)
     wait_for(lambda: (daemon.value("sqmon_pesq_mos", stream="cable") or 0) > 4.3)
     assert daemon.value("sqmon_restarts_total", stream="device", role="reference") >= 2
+
+
+def test_listing_devices_gives_up_on_a_frozen_server(pulse, monkeypatch):
+    for name, value in pulse.env.items():
+        monkeypatch.setenv(name, value)
+    with pulse.frozen(), pytest.raises(PortAudioFault, match="frozen"):
+        list_devices(seconds=1)
 
 
 def test_frozen_server_does_not_block_the_exit(pulse, daemon):
