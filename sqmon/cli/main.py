@@ -1,5 +1,7 @@
 """The `sqmon` command. Each subcommand is the `command` of the module with its name."""
 
+import atexit
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -46,3 +48,7 @@ class _Commands(click.Group):
 @click.version_option(__version__)
 def main() -> None:
     """Score speech quality, live for Prometheus or from files."""
+    # Loading Numba makes many lasting objects. Searching them for garbage, now and at exit, would
+    # take a quarter of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)

@@ -1,7 +1,5 @@
 """`sqmon score`: score files, folders, clips or separated sources (docs/score.md)."""
 
-import atexit
-import gc
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -89,10 +87,6 @@ def command(**flags: Any) -> None:
 
 
 def _score(flags: dict[str, Any], options: Options) -> list[Row]:
-    # Loading Numba makes many lasting objects. Searching them for garbage, now and at exit, would
-    # take a quarter of a short run.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
     from sqmon.cli.scores.batch import run_jobs
     from sqmon.cli.scores.work import run_separation
 

@@ -18,7 +18,7 @@ from sqmon.stream.monitor import ENDED_SECONDS, Monitor
 from sqmon.stream.status import Event, State, Status, WindowAudio, WindowSkipped
 from sqmon.wire import Block, bucket
 
-TURN_SECONDS = 0.25
+TURN_SECONDS = 0.2
 LONGEST_TURN = 0.05  # then the other streams get theirs, whatever this one sends
 IDLE_TURN_SECONDS = 0.7  # between looks at a stream that sends nothing
 STREAM_QUEUE_BYTES = 32 << 20
