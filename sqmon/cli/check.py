@@ -12,6 +12,8 @@ from sqmon.wire import Block
 class _NoSink:
     """The sources are built, but never started."""
 
+    overloaded = False
+
     def deliver(self, blocks: Sequence[tuple[str, Block]]) -> None: ...
 
     def reject(self, reason: str, detail: str) -> None: ...

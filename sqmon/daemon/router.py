@@ -19,6 +19,7 @@ from sqmon.daemon.remote import RemoteFleet
 from sqmon.daemon.workers import Workers
 from sqmon.export.board import Board
 from sqmon.export.clips import ClipRecorder
+from sqmon.stream.monitor import MOST_DEAR_STRETCH
 from sqmon.stream.status import Event, Status, WindowAudio
 from sqmon.wire import Block
 
@@ -56,6 +57,10 @@ class Router:
         """The worst of each figure."""
         healthy, *figures = zip(*(fleet.strain for fleet in self._fleets()), strict=True)
         return Strain(all(healthy), *map(max, figures))
+
+    @property
+    def overloaded(self) -> bool:
+        return self._local.strain.stretch > MOST_DEAR_STRETCH
 
     @property
     def processes(self) -> tuple[int, ...]:

@@ -7,7 +7,11 @@ from sqmon.wire import Block
 
 
 class Sink(Protocol):
-    """The daemon's side. Both calls are quick, safe from any thread, and never block."""
+    """The daemon's side. All of it is quick, safe from any thread, and never blocks."""
+
+    @property
+    def overloaded(self) -> bool:
+        """Whether fewer, longer blocks matter more than early ones."""
 
     def deliver(self, blocks: Sequence[tuple[str, Block]]) -> None:
         """Take blocks, each with its stream's name, in order of arrival."""

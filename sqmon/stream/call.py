@@ -65,11 +65,11 @@ class Call:
         if self.diagnosis.review_due:
             yield from self._review()
 
-    def pass_over(self, passed: Passed) -> Iterator[Event]:
+    def pass_over(self, passed: Passed, step_stretch: float) -> Iterator[Event]:
         self._count(passed.cells, passed.speech)
         if self._pause >= HOLD_THROUGH_PAUSE:
             self._forget_scores()
-        return self.windows.pass_over(passed.speech)
+        return self._noting(self.windows.pass_over(passed.speech, step_stretch))
 
     def _count(self, cells: int, speech: int) -> None:
         self._cells += cells

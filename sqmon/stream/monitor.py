@@ -122,7 +122,7 @@ class Monitor:
                 self._enter(self._call.state, events)
             elif isinstance(item, Passed):
                 assert self._call
-                self._record(self._call.pass_over(item), events)
+                self._record(self._call.pass_over(item, self._dear_stretch), events)
             elif isinstance(item, Began):
                 self._begin(item, events)
             else:

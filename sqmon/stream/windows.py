@@ -51,7 +51,7 @@ class Windows:
         self._talk = Talk(rate, keep, skip_pauses=self._skip)
         self._scorer = SlidingScorer(rate, self.pesq_mode)
         self._next_end = None if self._skip else self._window
-        self._last_end = self._exact_from = self._passed = 0
+        self._last_end = self._exact_from = self._passed = self._resumed_at = 0
         self._slow_due = 0.0
         self._credit = 1.0  # toward the next window that has the dear measures
 
@@ -76,14 +76,22 @@ class Windows:
             end, self._next_end = self._next_end, self._next_end + self._step
             yield from self._score(end, stretch.fault, step_stretch)
 
-    def pass_over(self, speech: int) -> Iterator[WindowEvent]:
-        """Leave out so many cells of speech, and count the windows that they would have made."""
-        self._talk.cut()
+    def pass_over(self, speech: int, step_stretch: float) -> Iterator[WindowEvent]:
+        """Leave out so many cells of speech, and count the windows that they would have made.
+
+        The talk before them is scored now, if no window has ended in it: its step may take long.
+        """
+        talk = self._talk
+        talk.cut()
+        if 0 < self._last_end <= self._resumed_at < talk.settled:
+            self._next_end = talk.settled + self._step
+            yield from self._score(talk.settled, None, step_stretch)
+        self._resumed_at = talk.settled
         windows, self._passed = divmod(
             self._passed + speech * self.rate // CELLS_PER_SECOND, self._step
         )
         for _ in range(windows):
-            yield WindowSkipped(self._talk.stream_seconds(self._talk.end), "overload")
+            yield WindowSkipped(talk.stream_seconds(talk.end), "overload")
 
     def finish(self, fault: State | None) -> Iterator[WindowEvent]:
         """Score the talk that no window has held."""

@@ -15,6 +15,8 @@ from tests.support import free_port, wait_for
 
 
 class Recorder:
+    overloaded = False
+
     def __init__(self):
         self.delivered = []
         self.batches = 0

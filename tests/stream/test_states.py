@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import sqmon
-from sqmon.stream.status import WindowSkipped
+from sqmon.stream.status import WindowScored, WindowSkipped
 from sqmon.wire import Block, Role
 from tests.stream.material import blocks, both, delayed, drifting, level, noise, pair, play, stepped
 
@@ -295,6 +295,17 @@ def test_far_stretched_stream_is_scored_rightly_on_a_share_and_a_mute_shows_as_s
     assert run.states == ["scoring", "muted"]
     assert run.entered("muted") == whole.entered("muted")
     assert run.status.speech_seconds == whole.status.speech_seconds
+
+
+def test_stream_at_the_largest_stretch_still_gets_a_right_score_in_each_cycle():
+    x, y, rate = pair()
+    run = play([])
+    run.monitor.stretch_steps(30)
+    run.play(both(np.tile(x, 6), np.tile(y, 6), rate))
+    gaps = np.diff([time for time, _ in run.of(WindowScored)])
+    assert len(gaps) > 15 and gaps.max() < 13
+    assert min(window.scores.get("pesq", 5) for window in run.windows) > 4
+    assert run.states == ["scoring"]
 
 
 def test_failing_measure_costs_only_itself(monkeypatch):
