@@ -22,6 +22,7 @@ from sqmon.transport.sockets import Socket
 # Room for what 2,000 streams send between two deliveries. What is not used takes no memory.
 _BATCH_MESSAGES = 40_000
 _BATCH_BYTES = 24 << 20
+_KEPT_BYTES = 8 << 20
 MULTIPART = -1
 _NOBLOCK, _RCVMORE = int(zmq.NOBLOCK), int(zmq.RCVMORE)
 _WORD, _INT = types.uintp, types.intc
@@ -66,7 +67,10 @@ class Drain:
     def take(self) -> tuple[bytes, list[list[int]]]:
         """Return all that was gathered, as `join_messages` does."""
         used, count, self._used, self._count = self._used, self._count, 0, 0
-        return join_messages(self._buffer[:used], self._sizes[:count])
+        data = self._buffer[:used]
+        if used > _KEPT_BYTES:  # or the largest burst would hold its memory for good
+            self._buffer = np.empty_like(self._buffer)
+        return join_messages(data, self._sizes[:count])
 
 
 @kernel
