@@ -55,9 +55,7 @@ def capacity(cores: int, guess: int) -> int:
     """Add streams until a window is skipped or audio waits too long. Return the last good count."""
     held = 0
     with Running(cores=cores) as daemon, Load(daemon.endpoint, 0, most=3 * guess) as load:
-        while load.streams < guess:  # gently, since finding a new stream's delay costs more
-            load.streams = min(load.streams + guess // 20, guess)
-            time.sleep(1)
+        load.ramp_to(guess)
         while load.streams < 3 * guess:
             time.sleep(LEVEL_SECONDS)
             scrape = daemon.scrape()
@@ -79,7 +77,8 @@ def capacities(stream_seconds: float) -> dict[int, int]:
 
 
 def _send(endpoint: str, streams: int, parent: Connection) -> None:
-    with Load(endpoint, streams) as load:
+    with Load(endpoint, 0, most=streams) as load:
+        load.ramp_to(streams)
         time.sleep(FILL_SECONDS + 2 * MEASURED_SECONDS)
     parent.send(load.began)
 
@@ -95,14 +94,16 @@ def latency(streams: int) -> float:
         def timed_publish(stream, group, status, events):
             publish(stream, group, status, events)
             ends = (event.end_seconds for event in events if isinstance(event, WindowScored))
-            seen.extend((stream, end, time.time()) for end in ends if end > FILL_SECONDS)
+            seen.extend((stream, end, time.time()) for end in ends)
 
         daemon.board.publish = timed_publish
         context = multiprocessing.get_context("spawn")
         ours, theirs = context.Pipe()
         context.Process(target=_send, args=(endpoint, streams, theirs)).start()
         began = {name(index): start for index, start in enumerate(ours.recv())}
-    return float(np.percentile([at - began[stream] - end for stream, end, at in seen], 99))
+    steady = max(began.values()) + FILL_SECONDS
+    waits = [at - began[stream] - end for stream, end, at in seen if began[stream] + end > steady]
+    return float(np.percentile(waits, 99))
 
 
 def streams_per_core() -> Comparison:

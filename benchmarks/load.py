@@ -78,6 +78,12 @@ class Load:
         self._thread.join()
         self._link.close()
 
+    def ramp_to(self, streams: int) -> None:
+        """Add streams over 20 s. New ones cost more, until their delay is known for a window."""
+        while self.streams < streams:
+            self.streams = min(self.streams + -(-streams // 20), streams)
+            time.sleep(1)
+
     def _template(self, count: int, rate: int) -> np.ndarray:
         layout = np.dtype(
             [

@@ -19,6 +19,8 @@ DAY, CALLS, RESTART_EVERY = 24 * 3600, 10_000, 2 * 3600
 DRIFT_PPM = 100
 LOOPS_AHEAD = 4  # of the daemon, so that no audio is dropped
 # Calls pass faster than they would in a day, so they are forgotten sooner too.
+# How many calls are held at once follows the machine's speed, so memory is also read without them.
+REST_SECONDS = 10
 CONFIG = 'groups: [{name: calls, match: "call-*", forget_after: 2s}]\nlog: {level: warning}'
 
 
@@ -43,6 +45,7 @@ def main() -> int:
     sides = [(side * 32767).astype(np.int16) for side in (reference, drifting)]
     call = [side[: CALL_SECONDS * RATE] for side in sides]
     loops, calls, memory, worst = DAY // LOOP_SECONDS, 0, [], 1.0
+    rested = []
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "sqmon.yaml").write_text(CONFIG)
         with Running(Path(folder, "sqmon.yaml")) as daemon, connect(daemon.endpoint) as link:
@@ -62,17 +65,22 @@ def main() -> int:
                         break
                     time.sleep(0.05)
                 memory.append(daemon.megabytes())
-            time.sleep(4)
+                if loop + 1 in (loops // 24, loops):
+                    time.sleep(REST_SECONDS)
+                    rested.append(daemon.megabytes())
+            drift = scrape.total("clock_drift_ppm")  # from before the rest, in which it stalls
             scrape = daemon.scrape()
     hours = [float(np.mean(part)) for part in np.array_split(memory, 24)]
     targets = [
-        Target("Memory in the second hour, after one of warm-up", hours[1], "MB"),
-        Target("Its growth by the last hour", 100 * (hours[-1] / hours[1] - 1), "%", 5),
+        Target("Memory after an hour of warm-up, once its calls are gone", rested[0], "MB"),
+        Target("Its growth by the end", 100 * (rested[1] / rested[0] - 1), "%", 5),
+        Target("Memory with calls, in the second hour", hours[1], "MB"),
+        Target("Its change by the last hour", 100 * (hours[-1] / hours[1] - 1), "%", 5),
         Target("Memory in the highest hour", max(hours), "MB"),
         Target("Windows scored", scrape.total("windows_scored_total", '"pesq"'), least=DAY * 0.95),
         Target("Windows skipped and messages dropped", scrape.shortfall, "", 0),
         Target("Lowest STOI seen of the long stream", worst, least=0.98),
-        Target("Its drift", scrape.total("clock_drift_ppm"), "ppm", 110, 90),
+        Target("Its drift", drift, "ppm", 110, 90),
         Target("Series left of the calls", scrape.text.count('stream="call-'), "", 0),
     ]
     return 0 if print_targets("24 simulated hours, with 10,000 short calls", targets) else 1
