@@ -18,10 +18,10 @@ RATE, LOOP_SECONDS, CALL_SECONDS = 16000, 20, 5
 DAY, CALLS, RESTART_EVERY = 24 * 3600, 10_000, 2 * 3600
 DRIFT_PPM = 100
 LOOPS_AHEAD = 4  # of the daemon, so that no audio is dropped
+SPEED = 160  # times real time. It is fixed, since the number of calls held at once follows it
 # Calls pass faster than they would in a day, so they are forgotten sooner too.
-# How many calls are held at once follows the machine's speed, so memory is also read without them.
-REST_SECONDS = 10
 CONFIG = 'groups: [{name: calls, match: "call-*", forget_after: 2s}]\nlog: {level: warning}'
+REST_SECONDS = 10  # after which no call is held
 
 
 def _messages(stream: str, sides: list[np.ndarray], loop: int, run_id: int, end: bool) -> bytes:
@@ -50,6 +50,7 @@ def main() -> int:
         Path(folder, "sqmon.yaml").write_text(CONFIG)
         with Running(Path(folder, "sqmon.yaml")) as daemon, connect(daemon.endpoint) as link:
             for loop in range(loops):
+                began = time.monotonic()
                 run_id, into_run = divmod(loop, RESTART_EVERY // LOOP_SECONDS)
                 link.sendall(_messages("day", sides, into_run, run_id, end=False))
                 while calls < (loop + 1) * CALLS // loops:
@@ -64,15 +65,16 @@ def main() -> int:
                     if received >= (loop - LOOPS_AHEAD) * LOOP_SECONDS:
                         break
                     time.sleep(0.05)
+                time.sleep(max(began + LOOP_SECONDS / SPEED - time.monotonic(), 0))
                 memory.append(daemon.megabytes())
-                if loop + 1 in (loops // 24, loops):
+                if loop + 1 in (loops // 48, loops):  # so that the second hour is at full load
                     time.sleep(REST_SECONDS)
                     rested.append(daemon.megabytes())
-            drift = scrape.total("clock_drift_ppm")  # from before the rest, in which it stalls
+            drift = scrape.total("clock_drift_ppm", '"day"')  # as before the rest, when it stalls
             scrape = daemon.scrape()
     hours = [float(np.mean(part)) for part in np.array_split(memory, 24)]
     targets = [
-        Target("Memory after an hour of warm-up, once its calls are gone", rested[0], "MB"),
+        Target("Memory after half an hour, once its calls are gone", rested[0], "MB"),
         Target("Its growth by the end", 100 * (rested[1] / rested[0] - 1), "%", 5),
         Target("Memory with calls, in the second hour", hours[1], "MB"),
         Target("Its change by the last hour", 100 * (hours[-1] / hours[1] - 1), "%", 5),

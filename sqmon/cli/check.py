@@ -12,7 +12,7 @@ from sqmon.wire import Block
 class _NoSink:
     """The sources are built, but never started."""
 
-    overloaded = False
+    wants_long_blocks = False
 
     def deliver(self, blocks: Sequence[tuple[str, Block]]) -> None: ...
 

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from sqmon import __version__
+from sqmon.daemon.memory import collect_rarely
 from sqmon.errors import SqmonError
 
 # Summaries stand here so that `sqmon --help` imports no command.
@@ -48,7 +49,5 @@ class _Commands(click.Group):
 @click.version_option(__version__)
 def main() -> None:
     """Score speech quality, live for Prometheus or from files."""
-    # Loading Numba makes many lasting objects. Searching them for garbage, now and at exit, would
-    # take a quarter of a short run.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    collect_rarely()
+    atexit.register(gc.freeze)  # a last search for garbage would slow a short run

@@ -4,18 +4,30 @@ import ctypes
 import gc
 
 TRIM_SECONDS = 5.0
-_trim = getattr(ctypes.CDLL(None), "malloc_trim", None)  # only glibc has it
+LARGEST_HEAP_BLOCK = 4 << 20  # above a window's working arrays, which are then reused
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_LIBC = ctypes.CDLL(None)
+_IS_GLIBC = hasattr(_LIBC, "malloc_trim")
 
 
 def collect_rarely() -> None:
+    """Loading Numba makes many lasting objects, and audio many short ones. Few are in cycles."""
+    gc.set_threshold(50_000)
+
+
+def settle_memory() -> None:
     """Call this once the kernels are loaded."""
+    collect_rarely()
     gc.freeze()  # so that collections need not walk all that Numba has loaded
-    gc.set_threshold(50_000)  # blocks come and go by the thousand, and make no cycles
+    if _IS_GLIBC:
+        # Left alone, glibc raises these until each thread keeps up to 64 MB that no trim frees.
+        _LIBC.mallopt(_M_MMAP_THRESHOLD, LARGEST_HEAP_BLOCK)
+        _LIBC.mallopt(_M_TRIM_THRESHOLD, 2 * LARGEST_HEAP_BLOCK)
 
 
 def return_free_memory() -> tuple[float | None, float]:
     """A worker's turn. Calls that end leave holes in the heap, which glibc would keep for ever."""
-    if not _trim:
+    if not _IS_GLIBC:
         return None, 0.0
-    _trim(ctypes.c_size_t(0))
+    _LIBC.malloc_trim(ctypes.c_size_t(0))
     return TRIM_SECONDS, 0.0

@@ -18,7 +18,7 @@ from typing import NoReturn
 from sqmon.config import Config
 from sqmon.daemon.fleet import Fleet
 from sqmon.daemon.logs import configure_logging
-from sqmon.daemon.memory import collect_rarely
+from sqmon.daemon.memory import collect_rarely, settle_memory
 from sqmon.daemon.warm_up import warm_up
 from sqmon.daemon.workers import Workers
 from sqmon.stream.status import Event, Status
@@ -46,9 +46,10 @@ class Outpost:
         self._calls.append(("reject", (reason, detail)))
 
     def run(self) -> None:
+        collect_rarely()
         _start(self._take_orders)  # audio waits in the inboxes while the kernels load
         warm_up(self._config.measures)
-        collect_rarely()
+        settle_memory()
         self._fleet.start()
         _start(self._answer_questions)
         while True:

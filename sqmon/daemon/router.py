@@ -59,7 +59,7 @@ class Router:
         return Strain(all(healthy), *map(max, figures))
 
     @property
-    def overloaded(self) -> bool:
+    def wants_long_blocks(self) -> bool:
         return self._local.strain.stretch > MOST_DEAR_STRETCH
 
     @property

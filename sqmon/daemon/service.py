@@ -13,7 +13,7 @@ from typing import Self
 from sqmon.config import Config
 from sqmon.cores import usable_cores
 from sqmon.daemon.logs import configure_logging
-from sqmon.daemon.memory import collect_rarely
+from sqmon.daemon.memory import settle_memory
 from sqmon.daemon.router import Router
 from sqmon.daemon.source_set import SourceSet
 from sqmon.daemon.warm_up import warm_up
@@ -59,7 +59,7 @@ class Daemon:
             self._http.start()
             stack.callback(self._http.stop)
             if self._warm_up(self._config):
-                collect_rarely()
+                settle_memory()
                 self._router.start()
                 stack.callback(self._router.stop)
                 self._sources.start()

@@ -10,8 +10,8 @@ class Sink(Protocol):
     """The daemon's side. All of it is quick, safe from any thread, and never blocks."""
 
     @property
-    def overloaded(self) -> bool:
-        """Whether fewer, longer blocks matter more than early ones."""
+    def wants_long_blocks(self) -> bool:
+        """Whether fewer, longer blocks matter more than early ones, as under deep overload."""
 
     def deliver(self, blocks: Sequence[tuple[str, Block]]) -> None:
         """Take blocks, each with its stream's name, in order of arrival."""

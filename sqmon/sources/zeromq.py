@@ -11,7 +11,7 @@ from sqmon.sources.subscriber import Subscriber
 from sqmon.transport.sockets import Socket
 from sqmon.wire import BUCKETS, Block, WireError, decode
 
-_JOIN_SECONDS, _OVERLOADED_JOIN_SECONDS = 0.18, 0.5  # for which messages are gathered
+_JOIN_SECONDS, _LONG_JOIN_SECONDS = 0.18, 0.5  # for which messages are gathered
 _BUSY_MESSAGES = 900  # nearly a sender's whole queue, so more is waiting
 # Copying large messages is slower than receiving them, so a flood of them would fill libzmq's
 # queue, which is bounded only in messages. No monitor could score audio at this rate.
@@ -54,7 +54,7 @@ class ZeromqSource(Subscriber):
             self._deliver()
 
     def _deliver(self) -> None:
-        wait = _OVERLOADED_JOIN_SECONDS if self._sink.overloaded else _JOIN_SECONDS
+        wait = _LONG_JOIN_SECONDS if self._sink.wants_long_blocks else _JOIN_SECONDS
         self._deliver_at = time.monotonic() + wait
         data, messages = self._drain.take()
         blocks: list[tuple[str, Block]] = []

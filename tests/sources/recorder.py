@@ -15,7 +15,7 @@ from tests.support import free_port, wait_for
 
 
 class Recorder:
-    overloaded = False
+    wants_long_blocks = False
 
     def __init__(self):
         self.delivered = []
