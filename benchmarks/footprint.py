@@ -16,6 +16,7 @@ from benchmarks import material
 from benchmarks.load import Load
 from benchmarks.running import Running
 from benchmarks.timing import Target, print_targets
+from sqmon.daemon.router import STREAMS_PER_PROCESS
 from tests.daemon.bare_sender import BareSender, message
 
 FILL_SECONDS = 14  # of audio, by which every buffer has been used
@@ -41,6 +42,13 @@ def memory_and_scrape(streams: int) -> list[Target]:
                 raise SystemExit("the scrape did not hold every stream's scores")
             targets.append(Target("A scrape of 500 streams, CPU", cost * 1000, "ms", 150))
     return targets
+
+
+def further_process() -> Target:
+    with Running("--workers", 2) as daemon, Load(daemon.endpoint, STREAMS_PER_PROCESS + 1):
+        time.sleep(FILL_SECONDS)
+        (megabytes,) = daemon.scorer_megabytes()
+    return Target("A further process, with one stream", megabytes, "MB")
 
 
 def _median_microseconds(send: Callable[..., object], blocks: np.ndarray, pause: float) -> float:
@@ -106,7 +114,7 @@ def start_up(folder: Path) -> list[Target]:
 
 def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
-        targets = [*start_up(Path(folder)), *tap_send()]
+        targets = [*start_up(Path(folder)), *tap_send(), further_process()]
     for streams in (10, 100, 500, 1000):
         targets += memory_and_scrape(streams)
     return 0 if print_targets("Start-up, memory and other costs", targets) else 1

@@ -33,9 +33,11 @@ class Running(DaemonProcess):
         return sum(sum(each.cpu_times()[:2]) for each in (self._process, *self._scorers()))
 
     def megabytes(self) -> float:
-        """The libraries that its processes share count once."""
-        private = sum(each.memory_full_info().uss for each in self._scorers())
-        return (self._process.memory_info().rss + private) / 1e6
+        return self._process.memory_info().rss / 1e6 + sum(self.scorer_megabytes())
+
+    def scorer_megabytes(self) -> list[float]:
+        """Of each further process, without the libraries that it shares with the first."""
+        return [each.memory_full_info().uss / 1e6 for each in self._scorers()]
 
     def _scorers(self) -> list[psutil.Process]:
         return [child for child in self._process.children() if "outpost" in str(child.cmdline())]

@@ -2,11 +2,13 @@
 
 import ctypes
 import gc
+import sys
+from typing import Any
 
 TRIM_SECONDS = 5.0
-LARGEST_HEAP_BLOCK = 4 << 20  # above a window's working arrays, which are then reused
+SPARE_BYTES = 4 << 20  # that a thread keeps, so that a window's working arrays are reused
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-_LIBC = ctypes.CDLL(None)
+_LIBC: Any = ctypes.CDLL(None) if sys.platform == "linux" else None
 _IS_GLIBC = hasattr(_LIBC, "malloc_trim")
 
 
@@ -21,8 +23,8 @@ def settle_memory() -> None:
     gc.freeze()  # so that collections need not walk all that Numba has loaded
     if _IS_GLIBC:
         # Left alone, glibc raises these until each thread keeps up to 64 MB that no trim frees.
-        _LIBC.mallopt(_M_MMAP_THRESHOLD, LARGEST_HEAP_BLOCK)
-        _LIBC.mallopt(_M_TRIM_THRESHOLD, 2 * LARGEST_HEAP_BLOCK)
+        _LIBC.mallopt(_M_MMAP_THRESHOLD, SPARE_BYTES)
+        _LIBC.mallopt(_M_TRIM_THRESHOLD, SPARE_BYTES)
 
 
 def return_free_memory() -> tuple[float | None, float]:
