@@ -14,7 +14,7 @@ import soundfile
 import sqmon
 from benchmarks import material
 from benchmarks.load import Load
-from benchmarks.running import Running
+from benchmarks.running import CORES, Running
 from benchmarks.timing import Target, print_targets
 from sqmon.daemon.router import STREAMS_PER_PROCESS
 from tests.daemon.bare_sender import BareSender, message
@@ -45,7 +45,7 @@ def memory_and_scrape(streams: int) -> list[Target]:
 
 
 def further_process() -> Target:
-    with Running("--workers", 2) as daemon, Load(daemon.endpoint, STREAMS_PER_PROCESS + 1):
+    with Running() as daemon, Load(daemon.endpoint, STREAMS_PER_PROCESS + 1):
         time.sleep(FILL_SECONDS)
         (megabytes,) = daemon.scorer_megabytes()
     return Target("A further process, with one stream", megabytes, "MB")
@@ -114,7 +114,9 @@ def start_up(folder: Path) -> list[Target]:
 
 def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
-        targets = [*start_up(Path(folder)), *tap_send(), further_process()]
+        targets = [*start_up(Path(folder)), *tap_send()]
+    if len(CORES) > 1:
+        targets.append(further_process())
     for streams in (10, 100, 500, 1000):
         targets += memory_and_scrape(streams)
     return 0 if print_targets("Start-up, memory and other costs", targets) else 1
