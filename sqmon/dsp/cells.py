@@ -24,6 +24,8 @@ COLUMNS = 9
 
 SPEAKING, STRONG = 1, 2
 FLAT_TOLERANCE = 0.015  # resampling puts ripple on a clipped peak
+FILTER_MEMORY = 6  # values
+_NOT_DENORMAL = 1e-30  # where the filters come to rest in silence
 
 
 def cells_in(seconds: float) -> int:
@@ -50,27 +52,25 @@ def measure_cells(
     size = len(samples) // len(cells)
     hb0, hb1, ha1, ha2 = filters[0, 0], filters[0, 1], filters[0, 2], filters[0, 3]
     lb0, lb1, la1, la2 = filters[1, 0], filters[1, 1], filters[1, 2], filters[1, 3]
-    h1, h2, l1, l2 = memory[0], memory[1], memory[2], memory[3]
+    x1, x2, h1, h2, l1, l2 = memory[0], memory[1], memory[2], memory[3], memory[4], memory[5]
     for index in range(len(cells)):
         cell = samples[index * size : (index + 1) * size]
         wide = core = 0.0
         peak = np.float32(0)
         for n in range(size):
             peak = max(peak, abs(cell[n]))
-            x = cell[n] + 1e-30  # keeps silence from decaying into denormals
-            high = hb0 * x + h1
-            h1 = (hb1 * x + h2) - ha1 * high
-            h2 = hb0 * x - ha2 * high
-            low = lb0 * high + l1
-            l1 = (lb1 * high + l2) - la1 * low
-            l2 = lb0 * high - la2 * low
+            x = np.float64(cell[n])
+            # In direct form I, a sample waits on only one operation of the sample before it.
+            high = hb0 * (x + x2) + hb1 * x1 + _NOT_DENORMAL - ha2 * h2 - ha1 * h1
+            low = lb0 * (high + h2) + lb1 * h1 - la2 * l2 - la1 * l1
+            x1, x2, h1, h2, l1, l2 = x, x1, high, h1, low, l1
             wide += high * high
             core += low * low
         row = cells[index]
         row[PRESENT], row[WIDE], row[CORE], row[PEAK] = 1, wide / size, core / size, peak
         row[MEAN], row[POWER], row[FLAT] = _moments(cell, peak * np.float32(1 - FLAT_TOLERANCE))
         row[VOICE] = row[LEVEL] = 0
-    memory[0], memory[1], memory[2], memory[3] = h1, h2, l1, l2
+    memory[0], memory[1], memory[2], memory[3], memory[4], memory[5] = x1, x2, h1, h2, l1, l2
 
 
 @summing_kernel

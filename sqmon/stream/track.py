@@ -9,7 +9,14 @@ import soxr
 
 from sqmon.dsp.activity import LOOK_BACK, SpeechGate
 from sqmon.dsp.arrays import Float32Array
-from sqmon.dsp.cells import CELLS_PER_SECOND, COLUMNS, PRESENT, band_filters, measure_cells
+from sqmon.dsp.cells import (
+    CELLS_PER_SECOND,
+    COLUMNS,
+    FILTER_MEMORY,
+    PRESENT,
+    band_filters,
+    measure_cells,
+)
 from sqmon.stream.ring import Ring
 
 
@@ -40,7 +47,7 @@ class Track:
         self._waiting: list[Float32Array] = []
         self._losses: deque[tuple[int, int]] = deque()
         self._resampler: soxr.ResampleStream | None = None
-        self._filter_memory = np.zeros(4)
+        self._filter_memory = np.zeros(FILTER_MEMORY)
 
     @classmethod
     def of(cls, samples: Float32Array, rate: int) -> "Track":
