@@ -4,6 +4,8 @@ Nothing is validated here: messages are joined only if all but position and time
 `wire.decode` says of the joined one what it would have said of each.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -19,15 +21,18 @@ _PROBES = 8  # then a slot is taken over, so that no choice of names can make th
 _SUSPECT_FLOAT = 0x49  # a top byte from here on is half a million or more, or no number at all
 
 
-def join_messages(data: Bytes, sizes: IntArray) -> tuple[bytes, list[list[int]]]:
-    """Take messages laid end to end. Return the joined ones so, with each one's size and parts."""
-    out, joined = np.empty_like(data), np.empty((len(sizes), 2), np.int64)
-    used, count = _join(data, sizes, out, joined)
-    return out[:used].tobytes(), joined[:count].tolist()
+def join_messages(data: Bytes, sizes: IntArray, out: Bytes) -> Iterator[tuple[bytes, int]]:
+    """Take messages laid end to end, and as much room. Give each joined one, with its parts."""
+    joined = np.empty((len(sizes), 2), np.int64)
+    count = _join(data, sizes, out, joined)
+    view, stop = out.data, 0
+    for size, parts in joined[:count].tolist():
+        stop += size
+        yield bytes(view[stop - size : stop]), parts
 
 
 @kernel
-def _join(data: Bytes, sizes: IntArray, out: Bytes, joined: IntArray) -> tuple[int, int]:
+def _join(data: Bytes, sizes: IntArray, out: Bytes, joined: IntArray) -> int:
     starts, headers = np.empty(len(sizes), np.int64), np.empty(len(sizes), np.int64)
     following, lengths = np.empty(len(sizes), np.int64), np.empty(len(sizes), np.int64)
     latest = np.empty(2 * len(sizes), np.int64)  # a hash table, by what must be the same
@@ -61,7 +66,7 @@ def _join(data: Bytes, sizes: IntArray, out: Bytes, joined: IntArray) -> tuple[i
         if parts:
             joined[count, 0], joined[count, 1] = used - began, parts
             count += 1
-    return used, count
+    return count
 
 
 @inner_kernel

@@ -56,13 +56,10 @@ class ZeromqSource(Subscriber):
     def _deliver(self) -> None:
         wait = _LONG_JOIN_SECONDS if self._sink.wants_long_blocks else _JOIN_SECONDS
         self._deliver_at = time.monotonic() + wait
-        data, messages = self._drain.take()
         blocks: list[tuple[str, Block]] = []
-        stop = 0
-        for size, parts in messages:
-            stop += size
+        for message, parts in self._drain.take():
             try:
-                blocks.append(decode(data[stop - size : stop]))
+                blocks.append(decode(message))
             except WireError as error:
                 for _ in range(parts):
                     self._sink.reject(error.reason, str(error))

@@ -12,9 +12,8 @@ from sqmon.wire import Block, Role, WireError, decode, encode
 
 def joined(messages):
     data = np.frombuffer(bytearray(b"".join(messages)), np.uint8)
-    out, sizes = join_messages(data, np.array([len(message) for message in messages], np.int64))
-    stops = np.cumsum([size for size, _ in sizes])
-    return [(out[stop - size : stop], n) for stop, (size, n) in zip(stops, sizes, strict=True)]
+    sizes = np.array([len(message) for message in messages], np.int64)
+    return list(join_messages(data, sizes, np.empty_like(data)))
 
 
 def meaning(messages):
