@@ -21,9 +21,11 @@ from sqmon.wire import Block, bucket
 TURN_SECONDS = 0.2
 LONGEST_TURN = 0.05  # then the other streams get theirs, whatever this one sends
 IDLE_TURN_SECONDS = 0.7  # between looks at a stream that sends nothing
+TRIM_SECONDS = 5.0
 STREAM_QUEUE_BYTES = 32 << 20
 ALL_QUEUES_BYTES = 128 << 20
-LONGEST_LAG = 3.0  # under overload, older audio is dropped: a late score misleads
+LONGEST_LAG = 2.0  # under overload, audio is then dropped: a late score misleads
+KEPT_LAG = 1.5  # of the newest audio, which is enough to show a mute
 FLOOD_STRETCH = 8.0  # for a stream whose audio is being dropped
 
 _EPOCH = time.time() - time.monotonic()
@@ -72,7 +74,7 @@ class Fleet:
         return Strain(self._workers.healthy, governor.lag, governor.load, governor.stretch)
 
     def start(self) -> None:
-        self._workers.add(return_free_memory, 0.0)
+        self._workers.add(self._trim, 0.0)
         self._workers.start()
 
     def stop(self) -> None:
@@ -109,6 +111,9 @@ class Fleet:
                 if resharded and bucket(stream.name) % config.shard.count != config.shard.index:
                     stream.heard = float("-inf")  # another replica has it now: it has not stalled
 
+    def keep_workers(self, number: int) -> None:
+        self._workers.keep(number)
+
     def window_audio(self, name: str) -> WindowAudio | None:
         if (stream := self._streams.get(name)) is None:
             return None
@@ -137,6 +142,11 @@ class Fleet:
         self._outlet.reject("overload", f"stream {stream.name!r} comes too fast to be scored")
         return False
 
+    def _trim(self) -> tuple[float, float]:
+        if self._workers.governor.stretch == 1:  # or the pages would be wanted back at once
+            return_free_memory()
+        return TRIM_SECONDS, 0.0
+
     def _turn(self, stream: _Stream) -> tuple[float | None, float]:
         now, inbox = clock(), stream.inbox
         lag = inbox.age(now)
@@ -160,8 +170,9 @@ class Fleet:
         inbox, monitor, events = stream.inbox, stream.monitor, []
         stretch = self._workers.governor.stretch
         if stretch > 1 and inbox.age(now) > LONGEST_LAG:
-            for _ in range(inbox.drop_before(now - LONGEST_LAG / 2)):
+            for _ in range(inbox.drop_before(now - KEPT_LAG)):
                 self._outlet.reject("overload", f"audio of {stream.name!r} waited too long")
+            monitor.expect_gap()
         monitor.stretch_steps(max(stretch, FLOOD_STRETCH) if inbox.overflowing else stretch)
         while inbox.age(now) > 0 and clock() - now < LONGEST_TURN:
             stream.heard, block = inbox.take()

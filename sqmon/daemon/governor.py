@@ -26,7 +26,7 @@ class Governor:
     def __init__(self, workers: int) -> None:
         self.stretch = 1.0
         self.load = self.lag = 0.0
-        self._workers = workers
+        self.workers = workers
         self._lock = threading.Lock()
         self._turns = 0
         self._lateness = self._busy = self._lag = 0.0
@@ -44,7 +44,7 @@ class Governor:
         """`seconds` have passed since the last review. The next turn is `overdue` by so much."""
         with self._lock:
             lateness = self._lateness / self._turns if self._turns else overdue
-            self.load = min(self._busy / (seconds * self._workers), 1.0)
+            self.load = min(self._busy / (seconds * self.workers), 1.0)
             self.lag = max(self._lag, overdue)
             self._turns, self._lateness, self._busy, self._lag = 0, 0.0, 0.0, 0.0
         before = self.stretch

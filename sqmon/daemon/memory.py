@@ -5,7 +5,6 @@ import gc
 import sys
 from typing import Any
 
-TRIM_SECONDS = 5.0
 SPARE_BYTES = 4 << 20  # that a thread keeps, so that a window's working arrays are reused
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _LIBC: Any = ctypes.CDLL(None) if sys.platform == "linux" else None
@@ -27,9 +26,7 @@ def settle_memory() -> None:
         _LIBC.mallopt(_M_TRIM_THRESHOLD, SPARE_BYTES)
 
 
-def return_free_memory() -> tuple[float | None, float]:
-    """A worker's turn. Calls that end leave holes in the heap, which glibc would keep for ever."""
-    if not _IS_GLIBC:
-        return None, 0.0
-    _LIBC.malloc_trim(ctypes.c_size_t(0))
-    return TRIM_SECONDS, 0.0
+def return_free_memory() -> None:
+    """Calls that end leave holes in the heap, which glibc would keep for ever."""
+    if _IS_GLIBC:
+        _LIBC.malloc_trim(ctypes.c_size_t(0))

@@ -62,6 +62,8 @@ class Outpost:
             if isinstance(order := self._link.recv(), Config):
                 configure_logging(order.log.format, order.log.level)
                 self._fleet.reconfigure(order)
+            elif isinstance(order, int):
+                self._fleet.keep_workers(order)
             else:
                 self._fleet.deliver(*order)
 

@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 START_SECONDS = 300  # it may have to compile every kernel
 SILENT_SECONDS = 15
+ORDER_BYTES = 1 << 20  # a larger one would be pickled and read into fresh pages, which are dear
 
 
 class RemoteFleet:
@@ -59,13 +60,20 @@ class RemoteFleet:
             # Only the audio is dropped: the fleet must still learn of streams, and of their ends.
             latest = {(name, block.role): block for name, block in blocks}
             blocks = [(name, block._replace(pcm=b"")) for (name, _), block in latest.items()]
-        size = sum([len(block.pcm) for _, block in blocks]) + BLOCK_OVERHEAD * len(blocks)
-        with self._lock:
-            self._queued += size
-        self._orders.put(((blocks, arrived), size))
+        first = size = 0
+        for stop, (_, block) in enumerate(blocks, 1):
+            size += len(block.pcm) + BLOCK_OVERHEAD
+            if size >= ORDER_BYTES or stop == len(blocks):
+                with self._lock:
+                    self._queued += size
+                self._orders.put(((blocks[first:stop], arrived), size))
+                first, size = stop, 0
 
     def reconfigure(self, config: Config) -> None:
         self._orders.put((config, 0))
+
+    def keep_workers(self, number: int) -> None:
+        self._orders.put((number, 0))
 
     def window_audio(self, name: str) -> WindowAudio | None:
         with self._asking, suppress(EOFError, OSError):

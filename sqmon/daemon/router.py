@@ -4,6 +4,7 @@ Over half of a stream's time holds the GIL, so threads alone cannot fill a secon
 process costs memory, so it starts only when those that run have their fill.
 """
 
+import math
 import threading
 import time
 from collections import defaultdict
@@ -50,7 +51,7 @@ class Router:
         self._remote: list[RemoteFleet] = []
         self._counts: dict[AnyFleet, float] = {self._local: 0}  # of streams, in fleets that live
         self._routes: dict[str, _Route] = {}
-        self._lock = threading.Lock()  # never held while calling a fleet, which may call back
+        self._lock = threading.Lock()  # never held in a call to a fleet that may call back
 
     @property
     def strain(self) -> Strain:
@@ -129,9 +130,17 @@ class Router:
         loads[self._local] += cost * (len(self._routes) - loads[self._local])
         fleet = min(loads, key=loads.__getitem__)
         if loads[fleet] >= STREAMS_PER_PROCESS and 1 + len(self._remote) < self._workers:
-            fleet = RemoteFleet(self._config, self._workers, self, self._lose_fleet)
-            self._remote.append(fleet)
-            self._counts[fleet] = 0
+            return self._add_fleet()
+        return fleet
+
+    def _add_fleet(self) -> RemoteFleet:
+        """Processes share the workers: threads beyond the cores would only pass the GIL around."""
+        each = math.ceil(self._workers / (len(self._counts) + 1))
+        for other in self._counts:
+            other.keep_workers(each)
+        fleet = RemoteFleet(self._config, each, self, self._lose_fleet)
+        self._remote.append(fleet)
+        self._counts[fleet] = 0
         return fleet
 
     def _drop_route(self, name: str) -> None:

@@ -17,12 +17,13 @@ STUCK_SECONDS = 120.0
 
 # A turn returns the seconds until it wants the next (None: never), and the age of its audio.
 Turn = Callable[[], tuple[float | None, float]]
+_Job = tuple[float, int, Turn]  # by when it is due, and then in order of coming
 
 
 class Workers:
     def __init__(self, number: int) -> None:
         self.governor = Governor(number)
-        self._queue: list[tuple[float, int, Turn]] = []
+        self._queue: list[_Job] = []
         self._order = count()
         self._changed = threading.Condition(threading.Lock())
         self._stopping = False
@@ -50,7 +51,14 @@ class Workers:
     @property
     def healthy(self) -> bool:
         stuck = any(0 < began < time.monotonic() - STUCK_SECONDS for began in self._began)
-        return not stuck and all(t.is_alive() or t.ident is None for t in self._threads)
+        wanted = self._threads[: self.governor.workers]
+        return not stuck and all(t.is_alive() or t.ident is None for t in wanted)
+
+    def keep(self, number: int) -> None:
+        """End all threads but so many, each after its turn."""
+        with self._changed:
+            self.governor.workers = min(number, self.governor.workers)
+            self._changed.notify_all()
 
     def add(self, turn: Turn, wait: float) -> None:
         with self._changed:
@@ -60,7 +68,7 @@ class Workers:
     def _work(self, index: int) -> None:
         again = None
         try:
-            while job := self._next(again):
+            while job := self._next(index, again):
                 due, _, turn = job
                 began = self._began[index] = time.monotonic()
                 wait, lag = turn()
@@ -70,12 +78,12 @@ class Workers:
         except BaseException:
             log.exception("a worker has died")
 
-    def _next(self, again: tuple[float, int, Turn] | None) -> tuple[float, int, Turn] | None:
+    def _next(self, index: int, again: _Job | None) -> _Job | None:
         queue = self._queue
         with self._changed:
             if again:
                 heapq.heappush(queue, again)
-            while not self._stopping:
+            while not self._stopping and index < self.governor.workers:
                 now = time.monotonic()
                 wait = queue[0][0] - now if queue else REVIEW_SECONDS
                 if now - self._reviewed >= REVIEW_SECONDS:
@@ -84,4 +92,5 @@ class Workers:
                 if wait <= EARLY_SECONDS:
                     return heapq.heappop(queue)
                 self._changed.wait(wait)
+            self._changed.notify()  # its last job is another thread's now
         return None

@@ -29,6 +29,7 @@ class Intake:
     def __init__(self, max_jump: float) -> None:
         self.track: Track | None = None
         self.heard = -np.inf  # when audio last came
+        self.expects_gap = False  # audio was dropped on purpose, so it is not waited for
         self._max_jump = max_jump
         self._next = 0
         self._early: dict[int, Float32Array] = {}
@@ -119,8 +120,9 @@ class Intake:
             if in_order:  # the sender goes on from here, so a block far ahead was a stray
                 horizon = self._next + LONGEST_FILLED_GAP * rate
                 self._early = {at: early for at, early in self._early.items() if at < horizon}
-            while self._early and self._is_gap_overdue():
+            while self._early and (self.expects_gap or self._is_gap_overdue()):
                 self._skip_gap()
+        self.expects_gap = False
         if position < self._next:
             into_track = (position - self.track.first_position) / rate
             sent = block.time_ns / 1e9 - into_track if block.time_ns else None

@@ -57,6 +57,11 @@ class Monitor:
         self._dear_stretch = min(factor, MOST_DEAR_STRETCH)
         self._aligner.share = self._dear_stretch / factor
 
+    def expect_gap(self) -> None:
+        """Say that blocks were dropped, so that the next ones do not wait for them."""
+        for intake in self._aligner.intakes.values():
+            intake.expects_gap = True
+
     def push(self, block: Block, arrived: float) -> list[Event]:
         """Take a block, and return what it settled."""
         self._now = arrived

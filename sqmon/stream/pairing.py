@@ -144,7 +144,7 @@ class Pairing:
         processed = self.followers[Role.PROCESSED]
         facing = aligned_cells(processed.track, start, stop, processed.tracker.alignment(start).lag)
         output = weigh_output(self._gated_cells(start, stop), facing)
-        if output.quiet or not output.present:
+        if output.quiet or (output.speech and not output.present):  # loss on both sides passes
             return None
         self._mute.observe(output, 0)
         if self._committed < start:

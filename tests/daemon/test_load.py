@@ -1,5 +1,6 @@
 """The fleet, its workers and their governor, in this process."""
 
+import threading
 import time
 
 import numpy as np
@@ -78,6 +79,26 @@ def test_dead_worker_is_unhealthy():
     assert workers.healthy
     workers.add(lambda: 1 / 0, 0)
     wait_for(lambda: not workers.healthy)
+
+
+def test_workers_that_are_not_kept_end_and_leave_their_turns_to_the_rest():
+    workers, takers = Workers(3), []
+
+    def turn():
+        takers.append(threading.current_thread())
+        time.sleep(0.05)
+        return 0.0, 0.0
+
+    for _ in range(3):
+        workers.add(turn, 0)
+    workers.start()
+    wait_for(lambda: len(set(takers)) == 3)
+    workers.keep(1)
+    wait_for(lambda: sum(thread.is_alive() for thread in set(takers)) == 1)
+    taken = len(takers)
+    wait_for(lambda: len(takers) > taken + 3)
+    assert workers.healthy
+    workers.stop()
 
 
 def test_step_of_the_system_clock_stalls_no_stream(parts, monkeypatch):

@@ -111,6 +111,15 @@ def test_lost_process_fails_health_and_its_streams_go_on_elsewhere(parts, monkey
     assert ended(board, "far").scores == ended(board, "near").scores
 
 
+def test_batch_of_several_orders_reaches_the_other_process_whole(parts):
+    routing, board = parts
+    blocks = call("long", 3)
+    assert sum(len(block.pcm) for _, block in blocks) > 2 * remote.ORDER_BYTES
+    routing.deliver(blocks)
+    received = sum(side.received_seconds for side in ended(board, "long").transport.values())
+    assert received == pytest.approx(sum(block.length / block.sample_rate for _, block in blocks))
+
+
 def test_audio_for_a_process_that_is_behind_is_dropped_and_counted(parts, monkeypatch):
     routing, board = parts
     blocks = call("late")

@@ -308,6 +308,31 @@ def test_stream_at_the_largest_stretch_still_gets_a_right_score_in_each_cycle():
     assert run.states == ["scoring"]
 
 
+def test_audio_lost_on_both_sides_is_passed_over_as_a_healthy_stream_is(monkeypatch):
+    from sqmon.stream.call import Call
+
+    x, y, rate = pair()
+    timed, add, added = both(np.tile(x, 3), np.tile(y, 3), rate), Call.add, []
+    run = play([(now, block) for now, block in timed if now <= 10])
+    run.monitor.stretch_steps(30)
+    monkeypatch.setattr(Call, "add", lambda *arguments: added.append(1) or add(*arguments))
+    run.play([(now, block) for now, block in timed if now > 10 and (now - 0.1) % 2.5 > 1])
+    assert 0 < len(added) < 0.2 * 4 * (3 * len(x) / rate - 10)
+    assert run.states == ["scoring"]
+    assert run.status.transport[Role.REFERENCE].lost_seconds > 15
+    assert min(window.scores.get("pesq", 5) for window in run.windows) > 4
+
+
+def test_mute_does_not_wait_behind_a_gap_that_was_expected():
+    x, y, rate = pair()
+    timed = both(x[: 12 * rate], np.where(np.arange(12 * rate) < 9 * rate, y[: 12 * rate], 0), rate)
+    run = play([(now, block) for now, block in timed if now <= 9])
+    run.monitor.expect_gap()
+    run.play([(now, block) for now, block in timed if 10 < now <= 11.75])
+    assert run.status.state == "muted"
+    assert run.status.transport[Role.PROCESSED].lost_seconds == 1
+
+
 def test_failing_measure_costs_only_itself(monkeypatch):
     from sqmon.measures.excerpt import Excerpt
 
