@@ -70,8 +70,8 @@ class Excerpt:
     The signals are checked already and of one length, but `input` may cover only their last part.
     `keys` names what will be asked for, so that one pass serves all the frame measures. `speaking`
     marks the 5 ms cells whose frames are pooled. `aligned` vouches that the delay is zero to the
-    sample throughout, so that PESQ need not search. A live window also has its stream's `history`,
-    and the position `start` of its first sample.
+    sample throughout, so that PESQ need not search. `steady` gives PESQ hysteresis. A live window
+    also has its stream's `history`, and the position `start` of its first sample.
     """
 
     def __init__(
@@ -85,13 +85,14 @@ class Excerpt:
         speaking: BoolArray | None = None,
         pesq_mode: PesqMode | None = None,
         aligned: bool = False,
+        steady: bool = False,
         start: int = 0,
         history: History | None = None,
     ) -> None:
         self._pair = Pair(reference, processed, rate)
         self._keys, self._input, self._speaking, self._start = tuple(keys), input, speaking, start
         self._pesq_mode = pesq_mode or default_pesq_mode(rate)
-        self._aligned = aligned
+        self._aligned, self._steady = aligned, steady
         self._live = history is not None
         self._history = history or History()
         self._tracks: dict[FrameMeasure, FrameTrack] = {}
@@ -140,7 +141,7 @@ class Excerpt:
     def _raw_pesq(self, mode: PesqMode) -> float:
         from sqmon.measures.pesq import raw_score
 
-        return raw_score(*self._pair, mode, self._aligned)
+        return raw_score(*self._pair, mode, self._aligned, self._steady)
 
     def _pesq(self) -> float:
         from sqmon.measures.pesq import mos_lqo

@@ -21,8 +21,10 @@ class WindowResult(NamedTuple):
 class SlidingScorer:
     """Scores one stream, from one thread at a time. Between calls it holds no audio."""
 
-    def __init__(self, rate: int, pesq_mode: PesqMode | None = None) -> None:
-        self._rate, self._pesq_mode = rate, pesq_mode
+    def __init__(
+        self, rate: int, pesq_mode: PesqMode | None = None, *, steady: bool = False
+    ) -> None:
+        self._rate, self._pesq_mode, self._steady = rate, pesq_mode, steady
         self._history = History()
 
     def score(
@@ -52,6 +54,7 @@ class SlidingScorer:
             speaking=speaking,
             pesq_mode=self._pesq_mode,
             aligned=aligned,
+            steady=self._steady,
             start=start,
             history=self._history,
         )

@@ -155,16 +155,16 @@ class Windows:
             yield WindowScored(seconds, result.scores, result.frames)
 
     def _second_opinion(self, scores: dict[str, float], start: int, end: int) -> dict[str, float]:
-        """Score a sudden drop in PESQ again on another frame grid, and drop it if it is not there.
+        """Score a sudden drop in PESQ again, steadily, and drop it if it is not there.
 
         One frame that tips over a threshold of PESQ's frequency compensation, on one side only,
-        can cost a healthy window two points. Where a window starts is arbitrary.
+        can cost a healthy window three points. Where a window starts is arbitrary too.
         """
         first = scores.get("pesq", math.inf)
         if first > self.scores.get("pesq", SCORES["pesq"].best) - SUDDEN_DROP:
             return {}
         keys = [key for key in scores if key in PESQ_KEYS]
-        scorer = SlidingScorer(self.rate, self.pesq_mode)
+        scorer = SlidingScorer(self.rate, self.pesq_mode, steady=True)
         again = self._measure(scorer, keys, start + self.rate // 100, end).scores
         return again if again.get("pesq", 0) > first + SUDDEN_DROP else {}
 

@@ -20,6 +20,7 @@ from sqmon.measures.table import DEFAULT_KEYS, DNSMOS_KEYS, IMPROVEMENTS, SCORES
 from tests.measures import definitions
 from tests.measures.definitions import FRAME_KEYS
 from tests.measures.signals import KEYS, frames, noisy_pair, score
+from tests.stream import material
 
 RATE = 16000
 ALL_KEYS = [key for key in SCORES if key not in DNSMOS_KEYS]
@@ -125,7 +126,7 @@ def test_pesq_is_told_whether_the_output_and_the_input_are_aligned(monkeypatch, 
     calls = spy(monkeypatch, pesq, "raw_score")
     keys = ["pesq", "covl", "pesq_improvement"]
     assert not SlidingScorer(RATE).score(keys, 0, *enhanced(4), aligned=aligned).failures
-    assert [call[-1] for call in calls] == [aligned, aligned]
+    assert [call[-2:] for call in calls] == [(aligned, False)] * 2
 
 
 def test_the_composites_keep_their_own_pesq_mode():
@@ -265,3 +266,19 @@ assert not SlidingScorer(16000).score({CHEAP_DEFAULTS}, 0, speech, speech / 2).f
 assert not {{"sqmon.measures.pesq", "scipy.signal", "scipy.fft"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_steady_pesq_is_not_tipped_by_one_thump_and_still_sees_real_damage():
+    x = material.pair()[0][: 6 * RATE]
+    thump = np.zeros_like(x)
+    thump[40_000:40_512] = np.hanning(512) * np.cos(np.arange(-256, 256) * 2 * np.pi * 31 / RATE)
+
+    def both_ways(reference, processed):
+        scorers = SlidingScorer(RATE), SlidingScorer(RATE, steady=True)
+        return [s.score(["pesq"], 0, reference, processed).scores["pesq"] for s in scorers]
+
+    sizes = [10 ** (db / 20) for db in range(-20, -4, 2)]
+    standard, steady = np.min([both_ways(x + a * thump, x + 0.7 * a * thump) for a in sizes], 0)
+    assert standard < 4.45 < 4.55 < steady
+    standard, steady = both_ways(x, np.clip(x, -0.05, 0.05))
+    assert steady == pytest.approx(standard, abs=0.1) and steady < 3

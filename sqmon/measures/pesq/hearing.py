@@ -33,6 +33,7 @@ from sqmon.measures.pesq.axis import BLOCKS_PER_SECOND, hann
 
 FRAME = 8  # blocks
 HOP = 4  # blocks
+STEADY_HYSTERESIS = 0.1  # 10 dB
 
 
 class Ear(NamedTuple):
@@ -44,6 +45,7 @@ class Ear(NamedTuple):
     loudness_scales: Float32Array
     widths: Float32Array
     total_width: float
+    hysteresis: float  # 1 in the standard; see `equalise`
 
 
 class Disturbances(NamedTuple):
@@ -55,7 +57,7 @@ class Disturbances(NamedTuple):
 
 
 @cache
-def ear_for(rate: int) -> Ear:
+def ear_for(rate: int, steady: bool = False) -> Ear:
     size = FRAME * rate // BLOCKS_PER_SECOND
     counts, centres, widths, gains, thresholds = np.transpose(tables.BARK_BANDS[rate])
     band_of_bin = np.concatenate([[-1], np.repeat(np.arange(len(counts)), counts.astype(int))])
@@ -70,6 +72,7 @@ def ear_for(rate: int) -> Ear:
         (tables.LOUDNESS_SCALE * (2 * thresholds) ** exponents).astype(np.float32),
         widths.astype(np.float32),
         float(widths.sum()),
+        STEADY_HYSTERESIS if steady else 1.0,
     )
 
 
@@ -83,24 +86,22 @@ def bark_densities(
     sum_bands(ear.bands, power, densities, plain_int(0), plain_int(LANES))
 
 
-@inlined_kernel
-def _audible(thresholds: Float32Array, densities: Float32Array, band: int, factor: float) -> Lanes:
-    density = load(densities, band * LANES)
-    return where_greater(density, factor * broadcast(thresholds, band), density, 0)
-
-
 @inner_kernel
 def _audible_power(thresholds: Float32Array, densities: Float32Array, factor: float) -> Lanes:
     """The sum of the bands that are more than `factor` times their hearing threshold."""
     power = splat(0)
     for band in range(thresholds.size):
-        power += _audible(thresholds, densities, band, factor)
+        density = load(densities, band * LANES)
+        power += where_greater(density, factor * broadcast(thresholds, band), density, 0)
     return power
 
 
 @allocating_kernel
 def equalise(ear: Ear, clean: Float32Array, degraded: Float32Array, divisor: int) -> None:
-    """Give the clean densities the mean frequency response of the degraded ones, during speech."""
+    """Give the clean densities the mean frequency response of the degraded ones, during speech.
+
+    Only loud densities count. With hysteresis, one that is nearly loud counts if its twin does.
+    """
     thresholds, bands = ear.thresholds, ear.thresholds.size
     means = np.empty(2 * bands, np.float64)
     for index in range(means.size):
@@ -108,10 +109,11 @@ def equalise(ear: Ear, clean: Float32Array, degraded: Float32Array, divisor: int
     for batch in range(len(clean)):
         speech = where_greater(1e7, _audible_power(thresholds, clean[batch], 100.0), 0, 1 / divisor)
         for band in range(bands):
-            means[band] += total(speech * _audible(thresholds, clean[batch], band, 100.0))
-            means[bands + band] += total(
-                speech * _audible(thresholds, degraded[batch], band, 100.0)
-            )
+            x, y = load(clean[batch], band * LANES), load(degraded[batch], band * LANES)
+            loud = 100.0 * broadcast(thresholds, band)
+            least = where_greater(maximum(x, y), loud, ear.hysteresis * loud, loud)
+            means[band] += total(speech * where_greater(x, least, x, 0))
+            means[bands + band] += total(speech * where_greater(y, least, y, 0))
     for band in range(bands):
         means[band] = min(max((means[bands + band] + 1000) / (means[band] + 1000), 0.01), 100.0)
     for batch in range(len(clean)):

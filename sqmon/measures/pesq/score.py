@@ -61,12 +61,17 @@ def mos_lqo(raw: float, mode: PesqMode) -> float:
 
 
 def raw_score(
-    reference: Signal, processed: Signal, rate: int, mode: PesqMode, aligned: bool = False
+    reference: Signal,
+    processed: Signal,
+    rate: int,
+    mode: PesqMode,
+    aligned: bool = False,
+    steady: bool = False,
 ) -> float:
     """Return the raw score of finite mono signals at 8 or 16 kHz.
 
     With `aligned`, the caller vouches that the reference has speech and that the delay is 0
-    throughout, so neither is sought.
+    throughout, so neither is sought. `steady` departs from the standard: see `equalise`.
     """
     _require_mode(mode, rate)
     _require_length(reference, processed, rate)
@@ -84,7 +89,7 @@ def raw_score(
         return LOWEST_SCORE
     if copies == 1 and not aligned:
         _listen(listening, axis, reference, processed, heard)
-    score = score_aligned(ear_for(rate), listening.plan, axis, heard, segments)
+    score = score_aligned(ear_for(rate, steady), listening.plan, axis, heard, segments)
     if math.isnan(score):
         raise _no_speech()
     return score
