@@ -22,8 +22,10 @@ TURN_SECONDS = 0.2
 LONGEST_TURN = 0.05  # then the other streams get theirs, whatever this one sends
 IDLE_TURN_SECONDS = 0.7  # between looks at a stream that sends nothing
 TRIM_SECONDS = 5.0
+OVERLOAD_TRIM_SECONDS = 30.0  # since many of the pages are then wanted back at once
 STREAM_QUEUE_BYTES = 32 << 20
 ALL_QUEUES_BYTES = 128 << 20
+LEAST_QUEUE_BYTES = 512 << 10  # however many streams there are, or the newest audio is refused
 LONGEST_LAG = 2.0  # under overload, audio is then dropped: a late score misleads
 KEPT_LAG = 1.5  # of the newest audio, which is enough to show a mute
 FLOOD_STRETCH = 8.0  # for a stream whose audio is being dropped
@@ -111,8 +113,9 @@ class Fleet:
                 if resharded and bucket(stream.name) % config.shard.count != config.shard.index:
                     stream.heard = float("-inf")  # another replica has it now: it has not stalled
 
-    def keep_workers(self, number: int) -> None:
-        self._workers.keep(number)
+    def allot_cores(self, number: int) -> None:
+        """Say how many are this fleet's when all fleets are busy."""
+        self._workers.governor.crowded_workers = number
 
     def window_audio(self, name: str) -> WindowAudio | None:
         if (stream := self._streams.get(name)) is None:
@@ -131,7 +134,8 @@ class Fleet:
         """Any stream may queue much while there is room; then each gets an equal share."""
         crowded = sum(stream.inbox.size for stream in self._streams.values()) > ALL_QUEUES_BYTES
         share = ALL_QUEUES_BYTES // len(self._streams) if crowded else STREAM_QUEUE_BYTES
-        self._queue_limit, self._limit_set = min(share, STREAM_QUEUE_BYTES), now
+        self._queue_limit = min(max(share, LEAST_QUEUE_BYTES), STREAM_QUEUE_BYTES)
+        self._limit_set = now
 
     def _has_room(self, stream: _Stream, block: Block) -> bool:
         """Drop until the queue is half empty, so that all roles lose one and the same span."""
@@ -143,9 +147,8 @@ class Fleet:
         return False
 
     def _trim(self) -> tuple[float, float]:
-        if self._workers.governor.stretch == 1:  # or the pages would be wanted back at once
-            return_free_memory()
-        return TRIM_SECONDS, 0.0
+        return_free_memory()
+        return (TRIM_SECONDS if self._workers.governor.stretch == 1 else OVERLOAD_TRIM_SECONDS), 0.0
 
     def _turn(self, stream: _Stream) -> tuple[float | None, float]:
         now, inbox = clock(), stream.inbox
@@ -170,15 +173,16 @@ class Fleet:
         inbox, monitor, events = stream.inbox, stream.monitor, []
         stretch = self._workers.governor.stretch
         if stretch > 1 and inbox.age(now) > LONGEST_LAG:
-            for _ in range(inbox.drop_before(now - KEPT_LAG)):
+            for _ in range(inbox.keep_newest(KEPT_LAG)):
                 self._outlet.reject("overload", f"audio of {stream.name!r} waited too long")
             monitor.expect_gap()
         monitor.stretch_steps(max(stretch, FLOOD_STRETCH) if inbox.overflowing else stretch)
         while inbox.age(now) > 0 and clock() - now < LONGEST_TURN:
             stream.heard, block = inbox.take()
             events += monitor.push(block, stream.heard)
-        # While audio waits, the stream's time stands at its arrival.
-        if now - stream.advanced >= IDLE_TURN_SECONDS and inbox.age(now) <= 0:
+        # While audio waits or is being refused, the stream's time stands at its arrival.
+        refusing = inbox.overflowing and now - (stream.arrived + _EPOCH) < LONGEST_LAG
+        if now - stream.advanced >= IDLE_TURN_SECONDS and inbox.age(now) <= 0 and not refusing:
             stream.advanced = now
             events += monitor.advance(max(now, stream.heard))
         return events

@@ -3,6 +3,8 @@
 import threading
 from typing import NamedTuple
 
+from sqmon.stream.monitor import MOST_DEAR_STRETCH
+
 LATE, PUNCTUAL = 0.5, 0.1  # seconds by which turns start late, on average
 LARGEST_STRETCH = 30.0
 
@@ -26,11 +28,16 @@ class Governor:
     def __init__(self, workers: int) -> None:
         self.stretch = 1.0
         self.load = self.lag = 0.0
-        self.workers = workers
+        self.crowded_workers = self._workers = workers
         self._lock = threading.Lock()
         self._turns = 0
         self._lateness = self._busy = self._lag = 0.0
         self._was_late = False
+
+    @property
+    def workers(self) -> int:
+        """How many should work. Short turns on full cores only make threads pass the GIL around."""
+        return self.crowded_workers if self.stretch > MOST_DEAR_STRETCH else self._workers
 
     def record(self, lateness: float, busy: float, lag: float) -> None:
         """Note a turn: how late it began, how long it took, and the age of its oldest audio."""

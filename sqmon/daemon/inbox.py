@@ -65,9 +65,9 @@ class Inbox:
         runs[: len(Role)] = sorted(runs[: len(Role)], key=lambda run: run[0].role != Role.INPUT)
         self._joined.extend((arrived, block) for run in runs for block in _join(run))
 
-    def drop_before(self, time: float) -> int:
-        """Drop the blocks that arrived before a time, up to the first end flag. Count them."""
-        count = 0
+    def keep_newest(self, seconds: float) -> int:
+        """Drop all but the last seconds of arrivals, up to the first end flag. Count the blocks."""
+        count, time = 0, self.waiting[-1][0] - seconds if self.waiting else 0.0
         while self.waiting and self.waiting[0][0] < time and not self.waiting[0][1].end:
             self.taken += len(self.waiting.popleft()[1].pcm) + BLOCK_OVERHEAD
             count += 1

@@ -63,7 +63,7 @@ class Outpost:
                 configure_logging(order.log.format, order.log.level)
                 self._fleet.reconfigure(order)
             elif isinstance(order, int):
-                self._fleet.keep_workers(order)
+                self._fleet.allot_cores(order)
             else:
                 self._fleet.deliver(*order)
 

@@ -72,7 +72,7 @@ class RemoteFleet:
     def reconfigure(self, config: Config) -> None:
         self._orders.put((config, 0))
 
-    def keep_workers(self, number: int) -> None:
+    def allot_cores(self, number: int) -> None:
         self._orders.put((number, 0))
 
     def window_audio(self, name: str) -> WindowAudio | None:

@@ -134,13 +134,11 @@ class Router:
         return fleet
 
     def _add_fleet(self) -> RemoteFleet:
-        """Processes share the workers: threads beyond the cores would only pass the GIL around."""
-        each = math.ceil(self._workers / (len(self._counts) + 1))
-        for other in self._counts:
-            other.keep_workers(each)
-        fleet = RemoteFleet(self._config, each, self, self._lose_fleet)
+        fleet = RemoteFleet(self._config, self._workers, self, self._lose_fleet)
         self._remote.append(fleet)
         self._counts[fleet] = 0
+        for each in self._counts:
+            each.allot_cores(math.ceil(self._workers / len(self._counts)))
         return fleet
 
     def _drop_route(self, name: str) -> None:

@@ -51,14 +51,7 @@ class Workers:
     @property
     def healthy(self) -> bool:
         stuck = any(0 < began < time.monotonic() - STUCK_SECONDS for began in self._began)
-        wanted = self._threads[: self.governor.workers]
-        return not stuck and all(t.is_alive() or t.ident is None for t in wanted)
-
-    def keep(self, number: int) -> None:
-        """End all threads but so many, each after its turn."""
-        with self._changed:
-            self.governor.workers = min(number, self.governor.workers)
-            self._changed.notify_all()
+        return not stuck and all(t.is_alive() or t.ident is None for t in self._threads)
 
     def add(self, turn: Turn, wait: float) -> None:
         with self._changed:
@@ -83,7 +76,10 @@ class Workers:
         with self._changed:
             if again:
                 heapq.heappush(queue, again)
-            while not self._stopping and index < self.governor.workers:
+            while not self._stopping:
+                if index >= self.governor.workers:
+                    self._changed.wait(REVIEW_SECONDS)
+                    continue
                 now = time.monotonic()
                 wait = queue[0][0] - now if queue else REVIEW_SECONDS
                 if now - self._reviewed >= REVIEW_SECONDS:
@@ -92,5 +88,4 @@ class Workers:
                 if wait <= EARLY_SECONDS:
                     return heapq.heappop(queue)
                 self._changed.wait(wait)
-            self._changed.notify()  # its last job is another thread's now
         return None

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array, FloatArray
-from sqmon.dsp.jit import kernel, summing_kernel
+from sqmon.dsp.jit import inner_kernel, kernel, summing_kernel
 
 CELLS_PER_SECOND = 200
 
@@ -25,7 +25,7 @@ COLUMNS = 9
 SPEAKING, STRONG = 1, 2
 FLAT_TOLERANCE = 0.015  # resampling puts ripple on a clipped peak
 FILTER_MEMORY = 6  # values
-_NOT_DENORMAL = 1e-30  # where the filters come to rest in silence
+_NOT_DENORMAL, _AT_REST = 1e-30, 1e-24  # of the filters, in silence
 
 
 def cells_in(seconds: float) -> int:
@@ -57,7 +57,8 @@ def measure_cells(
         cell = samples[index * size : (index + 1) * size]
         wide = core = 0.0
         peak = np.float32(0)
-        for n in range(size):
+        at_rest = abs(x1) + abs(x2) + abs(h1) + abs(h2) + abs(l1) + abs(l2) < _AT_REST
+        for n in range(0 if at_rest and _is_zero(cell) else size):  # as in lost audio
             peak = max(peak, abs(cell[n]))
             x = np.float64(cell[n])
             # In direct form I, a sample waits on only one operation of the sample before it.
@@ -71,6 +72,14 @@ def measure_cells(
         row[MEAN], row[POWER], row[FLAT] = _moments(cell, peak * np.float32(1 - FLAT_TOLERANCE))
         row[VOICE] = row[LEVEL] = 0
     memory[0], memory[1], memory[2], memory[3], memory[4], memory[5] = x1, x2, h1, h2, l1, l2
+
+
+@inner_kernel
+def _is_zero(cell: Float32Array) -> bool:
+    sounds = False
+    for n in range(len(cell)):
+        sounds |= cell[n] != 0
+    return not sounds
 
 
 @summing_kernel

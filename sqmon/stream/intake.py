@@ -12,6 +12,7 @@ from sqmon.wire import F32, Block
 LARGEST_SAMPLE = 1e6
 REORDER_SECONDS = (0.3, 2.0)  # least and most audio that may overtake a missing block
 LONGEST_FILLED_GAP = 5.0  # after a longer loss a new track begins, which costs no memory
+LONGEST_BRIDGED_GAP = 10.0  # under overload, finding the delay again costs more than the memory
 TAKEOVER_SECONDS = 2.0  # silence after which a block that does not fit begins a new run
 MOST_EARLY_BLOCKS = 512
 
@@ -29,7 +30,7 @@ class Intake:
     def __init__(self, max_jump: float) -> None:
         self.track: Track | None = None
         self.heard = -np.inf  # when audio last came
-        self.expects_gap = False  # audio was dropped on purpose, so it is not waited for
+        self._expects_gap = self._bridges_gap = False
         self._max_jump = max_jump
         self._next = 0
         self._early: dict[int, Float32Array] = {}
@@ -77,6 +78,10 @@ class Intake:
             self._next = max(stop, self._next)
             self.track.close()
 
+    def expect_gap(self, *, bridge: bool) -> None:
+        """Audio was dropped, so do not wait for it. `bridge` keeps the track over a longer gap."""
+        self._expects_gap, self._bridges_gap = True, bridge
+
     def give_up_waiting(self) -> None:
         while self._early:
             self._skip_gap()
@@ -120,9 +125,9 @@ class Intake:
             if in_order:  # the sender goes on from here, so a block far ahead was a stray
                 horizon = self._next + LONGEST_FILLED_GAP * rate
                 self._early = {at: early for at, early in self._early.items() if at < horizon}
-            while self._early and (self.expects_gap or self._is_gap_overdue()):
+            while self._early and (self._expects_gap or self._is_gap_overdue()):
                 self._skip_gap()
-        self.expects_gap = False
+        self._expects_gap = self._bridges_gap = False
         if position < self._next:
             into_track = (position - self.track.first_position) / rate
             sent = block.time_ns / 1e9 - into_track if block.time_ns else None
@@ -145,7 +150,8 @@ class Intake:
         gap = min(self._early) - self._next
         self._lost += gap / self.track.sample_rate
         self._next += gap
-        if gap <= LONGEST_FILLED_GAP * self.track.sample_rate:
+        longest = LONGEST_BRIDGED_GAP if self._bridges_gap else LONGEST_FILLED_GAP
+        if gap <= longest * self.track.sample_rate:
             self.track.append_loss(gap)
         else:
             self.renew_track()

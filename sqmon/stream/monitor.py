@@ -59,8 +59,9 @@ class Monitor:
 
     def expect_gap(self) -> None:
         """Say that blocks were dropped, so that the next ones do not wait for them."""
+        locked = self._aligner.delay().seconds is not None
         for intake in self._aligner.intakes.values():
-            intake.expects_gap = True
+            intake.expect_gap(bridge=locked)
 
     def push(self, block: Block, arrived: float) -> list[Event]:
         """Take a block, and return what it settled."""

@@ -137,16 +137,25 @@ class Pairing:
     def _pass(self, stop: int) -> Generator[Stretch, None, Passed | None]:
         """Pass over the next tick, if its turn has come and nothing about it is in doubt."""
         start, followers = self._head, self.followers.values()
-        if (start // TICK + self._turn) % SHARE_TICKS < self.share * SHARE_TICKS or self.fault:
+        lost = self._lost_ticks(stop)
+        is_due = (start // TICK + self._turn) % SHARE_TICKS < self.share * SHARE_TICKS
+        if (is_due and not lost) or self.fault:
             return None
         if not all(follower.tracker.is_calm for follower in followers):
             return None
-        processed = self.followers[Role.PROCESSED]
-        facing = aligned_cells(processed.track, start, stop, processed.tracker.alignment(start).lag)
-        output = weigh_output(self._gated_cells(start, stop), facing)
-        if output.quiet or (output.speech and not output.present):  # loss on both sides passes
-            return None
-        self._mute.observe(output, 0)
+        if lost:
+            stop, speech = stop + (lost - 1) * TICK, 0
+            self._gated = max(self._gated, stop)
+            self._turn -= lost  # or the stream's share could fall in a gap time after time
+        else:
+            processed = self.followers[Role.PROCESSED]
+            lag = processed.tracker.alignment(start).lag
+            facing = aligned_cells(processed.track, start, stop, lag)
+            output = weigh_output(self._gated_cells(start, stop), facing)
+            if output.quiet or not output.present:
+                return None
+            self._mute.observe(output, 0)
+            speech = output.speech
         if self._committed < start:
             for follower in followers:
                 follower.tracker.settle(final=False)
@@ -154,9 +163,21 @@ class Pairing:
         for follower in followers:
             follower.pass_over(stop)
         self._head = self._committed = stop
-        if stop // TICK % 4 == 0:
+        if lost or stop // TICK % 4 == 0:
             self._trim()
-        return Passed(stop - start, output.speech)
+        return Passed(stop - start, speech)
+
+    def _lost_ticks(self, stop: int) -> int:
+        """Count the lead's wholly lost ticks in a row, from the next one, which ends at `stop`."""
+        present = self.lead.cells.read(self._head, self.lead.cells.end)[:, PRESENT]
+        if present[0]:
+            return 0
+        gap_end = self._head + (int(present.argmax()) or len(present))
+        count = max((gap_end - stop) // TICK + 1, 0)
+        followers = self.followers.values()
+        while count and not all(each.covers(stop + (count - 1) * TICK) for each in followers):
+            count -= 1
+        return count
 
     def _examine(self, start: int, stop: int, deadline: Deadline) -> None:
         cells = self._gated_cells(start, stop)

@@ -81,23 +81,23 @@ def test_dead_worker_is_unhealthy():
     wait_for(lambda: not workers.healthy)
 
 
-def test_workers_that_are_not_kept_end_and_leave_their_turns_to_the_rest():
+def test_spare_workers_rest_under_deep_overload_and_come_back(monkeypatch):
+    monkeypatch.setattr(Governor, "review", lambda *_: None)
     workers, takers = Workers(3), []
 
     def turn():
-        takers.append(threading.current_thread())
-        time.sleep(0.05)
+        takers.append(threading.get_ident())
+        time.sleep(0.02)
         return 0.0, 0.0
 
     for _ in range(3):
         workers.add(turn, 0)
+    workers.governor.crowded_workers, workers.governor.stretch = 1, 10
     workers.start()
+    wait_for(lambda: len(takers) > 10)
+    assert (len(set(takers)), workers.healthy) == (1, True)
+    workers.governor.stretch = 1
     wait_for(lambda: len(set(takers)) == 3)
-    workers.keep(1)
-    wait_for(lambda: sum(thread.is_alive() for thread in set(takers)) == 1)
-    taken = len(takers)
-    wait_for(lambda: len(takers) > taken + 3)
-    assert workers.healthy
     workers.stop()
 
 
@@ -146,6 +146,27 @@ def test_inbox_joins_only_what_is_contiguous_and_sound():
     found = [(block.role, block.position, block.length) for block in blocks]
     assert found == [(2, 0, 20), (0, 0, 20), (1, 0, 20), (0, 30, 10), (0, 40, 10)]
     assert (inbox.size, bool(inbox)) == (0, False)
+
+
+def test_inbox_that_is_far_behind_keeps_its_newest_audio():
+    inbox = Inbox()
+    for second in range(5):
+        inbox.waiting.append((second, Block(Role.REFERENCE, 8000, 8000 * second, bytes(32_000))))
+    assert inbox.keep_newest(1.5) == 3
+    _, block = inbox.take()
+    assert (block.position, block.length) == (24_000, 16_000)
+
+
+def test_crowded_queues_still_take_seconds_of_each_stream(parts, monkeypatch):
+    router, board = parts
+    monkeypatch.setattr(fleet_module, "ALL_QUEUES_BYTES", 1000)
+    for second in range(4):
+        sides = Role.REFERENCE, Role.PROCESSED
+        router.deliver([("a", Block(role, 16000, 16000 * second, bytes(32_000))) for role in sides])
+        time.sleep(0.11)  # for the shares to be set anew
+    assert board.rejected["overload"] == 0
+    router.deliver([("a", Block(Role.REFERENCE, 16000, 64_000, bytes(500_000)))] * 2)
+    assert board.rejected["overload"] == 1
 
 
 def test_throttle_says_how_many_lines_it_held_back(monkeypatch):

@@ -333,6 +333,18 @@ def test_mute_does_not_wait_behind_a_gap_that_was_expected():
     assert run.status.transport[Role.PROCESSED].lost_seconds == 1
 
 
+def test_delay_is_kept_over_a_long_gap_that_was_expected():
+    x, y, rate = pair()
+    timed = both(x, delayed(y, 0.3 * rate), rate)
+    run = play([(now, block) for now, block in timed if now <= 9])
+    run.monitor.expect_gap()
+    for now, block in sorted(timed, key=lambda each: each[0]):
+        if now > 17:
+            run.monitor.push(block, now)
+            assert run.status.delay_seconds == pytest.approx(0.3, abs=0.001)
+    assert run.status.scores["stoi"] > 0.98
+
+
 def test_failing_measure_costs_only_itself(monkeypatch):
     from sqmon.measures.excerpt import Excerpt
 
