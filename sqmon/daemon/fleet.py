@@ -13,7 +13,7 @@ from sqmon.daemon.governor import Strain
 from sqmon.daemon.inbox import BLOCK_OVERHEAD, Inbox
 from sqmon.daemon.journal import Journal
 from sqmon.daemon.memory import return_free_memory
-from sqmon.daemon.workers import Workers
+from sqmon.daemon.workers import Outcome, Workers
 from sqmon.stream.monitor import ENDED_SECONDS, Monitor
 from sqmon.stream.status import Event, State, Status, WindowAudio, WindowSkipped
 from sqmon.wire import Block, bucket
@@ -57,6 +57,7 @@ class _Stream:
     heard: float
     arrived: float = 0.0  # as `deliver` was told
     advanced: float = 0.0
+    may_be_muted: bool = False
     inbox: Inbox = field(default_factory=Inbox)
     lock: threading.Lock = field(default_factory=threading.Lock)  # held to use the monitor
 
@@ -146,28 +147,31 @@ class Fleet:
         self._outlet.reject("overload", f"stream {stream.name!r} comes too fast to be scored")
         return False
 
-    def _trim(self) -> tuple[float, float]:
+    def _trim(self) -> Outcome:
         return_free_memory()
-        return (TRIM_SECONDS if self._workers.governor.stretch == 1 else OVERLOAD_TRIM_SECONDS), 0.0
+        overloaded = self._workers.governor.stretch > 1
+        return Outcome(OVERLOAD_TRIM_SECONDS if overloaded else TRIM_SECONDS)
 
-    def _turn(self, stream: _Stream) -> tuple[float | None, float]:
+    def _turn(self, stream: _Stream) -> Outcome:
         now, inbox = clock(), stream.inbox
         lag = inbox.age(now)
         if not inbox:
             if self._forget_if_idle(stream, now):
-                return None, 0.0
+                return Outcome(None)
             if now - stream.advanced < IDLE_TURN_SECONDS:
-                return TURN_SECONDS, 0.0
+                return Outcome(TURN_SECONDS, 0.0, stream.may_be_muted)
         with stream.lock:
             try:
                 events = self._score(stream, now)
-                status = stream.monitor.status()
+                status, stream.may_be_muted = stream.monitor.status(), stream.monitor.may_be_muted
             except Exception as error:  # a fault of sqmon's must not spread to other streams
                 self._journal.failed(stream.name, "starts afresh after an error", error)
                 stream.monitor = Monitor(stream.group.settings)
                 status, events = stream.monitor.status(), [WindowSkipped(0.0, "error")]
         self._publish(stream.name, status, events)
-        return (0.0 if inbox.age(now) > 0 else TURN_SECONDS), lag
+        if inbox.age(now) > 0:
+            return Outcome(0.0, lag)
+        return Outcome(TURN_SECONDS, lag, stream.may_be_muted)
 
     def _score(self, stream: _Stream, now: float) -> list[Event]:
         inbox, monitor, events = stream.inbox, stream.monitor, []

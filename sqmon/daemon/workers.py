@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from itertools import count
+from typing import NamedTuple
 
 from sqmon.daemon.governor import Governor
 
@@ -15,8 +16,16 @@ EARLY_SECONDS = 0.02  # turns this near are taken now, since each sleep has a co
 REVIEW_SECONDS = 1.0
 STUCK_SECONDS = 120.0
 
-# A turn returns the seconds until it wants the next (None: never), and the age of its audio.
-Turn = Callable[[], tuple[float | None, float]]
+
+class Outcome(NamedTuple):
+    """What a turn returns."""
+
+    wait: float | None  # seconds until it wants the next; None for never
+    lag: float = 0.0  # the age of its audio
+    urgent: bool = False  # the wait counts from when this turn was due, so it jumps a late queue
+
+
+Turn = Callable[[], Outcome]
 _Job = tuple[float, int, Turn]  # by when it is due, and then in order of coming
 
 
@@ -64,10 +73,13 @@ class Workers:
             while job := self._next(index, again):
                 due, _, turn = job
                 began = self._began[index] = time.monotonic()
-                wait, lag = turn()
+                wait, lag, urgent = turn()
                 now, self._began[index] = time.monotonic(), 0.0
                 self.governor.record(max(began - due, 0.0), now - began, lag)
-                again = None if wait is None else (max(began + wait, now), next(self._order), turn)
+                again = None
+                if wait is not None:
+                    due = due + wait if urgent else max(began + wait, now)
+                    again = due, next(self._order), turn
         except BaseException:
             log.exception("a worker has died")
 

@@ -91,6 +91,9 @@ class Aligner:
         lead = self._lead if self._pairing else Role.REFERENCE
         return now - max(self._heard(lead), self._woke) >= SILENT_SECONDS
 
+    def may_be_muted(self) -> bool:
+        return bool(self._pairing and self._pairing.may_be_muted and not self.ended)
+
     def delay(self) -> Delay:
         return self._pairing.followers[Role.PROCESSED].delay() if self._pairing else Delay()
 

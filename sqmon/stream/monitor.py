@@ -48,6 +48,11 @@ class Monitor:
         self._scored_at: float | None = None
         self._earlier_speech = self._earlier_dropouts = self._delay_steps = 0
 
+    @property
+    def may_be_muted(self) -> bool:
+        """Whether the output has gone dead, but not yet for long enough to be called muted."""
+        return self._aligner.may_be_muted()
+
     def stretch_steps(self, factor: float) -> None:
         """Save time by scoring the dear measures only once in so many steps; 1 scores them all.
 

@@ -85,6 +85,10 @@ class MuteDetector:
         self.muted = False
         self._dead_cells = 0
 
+    @property
+    def suspects(self) -> bool:
+        return self._dead_cells > 0 and not self.muted
+
     def observe(self, output: Output, patience: int) -> None:
         """`patience` is how many dead cells of speech an unknown delay could explain."""
         if output.overall_power > FAINT * max(output.level, output.source_power) > 0:

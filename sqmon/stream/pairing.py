@@ -73,6 +73,10 @@ class Pairing:
         return State.UNALIGNED if self.followers[Role.PROCESSED].tracker.unaligned else None
 
     @property
+    def may_be_muted(self) -> bool:
+        return self._mute.suspects
+
+    @property
     def position(self) -> int:
         """The lead's cell up to which audio has been examined."""
         return self._head

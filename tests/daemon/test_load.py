@@ -12,7 +12,7 @@ from sqmon.daemon.governor import Governor
 from sqmon.daemon.inbox import BLOCK_OVERHEAD, Inbox
 from sqmon.daemon.logs import Throttle
 from sqmon.daemon.router import Router
-from sqmon.daemon.workers import Workers
+from sqmon.daemon.workers import Outcome, Workers
 from sqmon.export.board import Board
 from sqmon.stream.monitor import Monitor
 from sqmon.wire import Block, Role
@@ -88,7 +88,7 @@ def test_spare_workers_rest_under_deep_overload_and_come_back(monkeypatch):
     def turn():
         takers.append(threading.get_ident())
         time.sleep(0.02)
-        return 0.0, 0.0
+        return Outcome(0.0)
 
     for _ in range(3):
         workers.add(turn, 0)
@@ -99,6 +99,22 @@ def test_spare_workers_rest_under_deep_overload_and_come_back(monkeypatch):
     workers.governor.stretch = 1
     wait_for(lambda: len(set(takers)) == 3)
     workers.stop()
+
+
+def test_urgent_turn_comes_again_before_those_that_are_less_overdue():
+    workers, taken = Workers(1), []
+
+    def turn(name, urgent=False):
+        taken.append(name)
+        return Outcome(1.0, urgent=urgent)
+
+    workers.add(lambda: turn("plain"), -11)
+    workers.add(lambda: turn("urgent", urgent=True), -10)
+    workers.add(lambda: turn("later"), -8.5)
+    workers.start()
+    wait_for(lambda: "later" in taken)
+    workers.stop()
+    assert taken[:4] == ["plain", "urgent", "urgent", "later"]
 
 
 def test_step_of_the_system_clock_stalls_no_stream(parts, monkeypatch):

@@ -333,6 +333,15 @@ def test_mute_does_not_wait_behind_a_gap_that_was_expected():
     assert run.status.transport[Role.PROCESSED].lost_seconds == 1
 
 
+def test_output_may_be_muted_only_between_going_dead_and_being_called_so():
+    x, y, rate = pair()
+    output, run, seen = np.where(np.arange(len(y)) < 9 * rate, y, 0), play([]), []
+    for now, block in sorted(both(x, output, rate), key=lambda each: each[0]):
+        run.monitor.push(block, now)
+        seen += [now] * run.monitor.may_be_muted
+    assert 9 < min(seen) < max(seen) < 11.5
+
+
 def test_delay_is_kept_over_a_long_gap_that_was_expected():
     x, y, rate = pair()
     timed = both(x, delayed(y, 0.3 * rate), rate)
