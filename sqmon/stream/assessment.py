@@ -66,7 +66,7 @@ class Assessment:
             self._change_fault(None)
         self._forget_scores()
 
-    def add(self, tick: Tick, step_stretch: float) -> Iterator[Event]:
+    def diagnose(self, tick: Tick) -> None:
         self._count(tick.cells.shape[1], tick.speech)
         self._unscored = 0 if tick.fault else self._unscored + tick.speech
         if tick.speech and not tick.fault:
@@ -74,6 +74,9 @@ class Assessment:
         if tick.fault is not self.fault:
             self._change_fault(tick.fault)
         self.diagnosis.observe(tick, self._damaged)
+
+    def score(self, tick: Tick, step_stretch: float) -> Iterator[Event]:
+        """Take the tick that was diagnosed last."""
         if self._settings.remove_gain and not tick.dead:
             gain = min(max(self.diagnosis.evidence.gain(), GAIN_LIMITS[0]), GAIN_LIMITS[1])
             for rows in (tick.audio, tick.wide):

@@ -31,6 +31,11 @@ VANISHED_SECONDS = 10.0  # with no block, after which a stream's audio is freed
 LAST_JOBS_SECONDS = 15.0  # for which a call's summary waits for its slow measures
 
 
+def exhaust(stages: Iterator[None]) -> None:
+    for _ in stages:
+        pass
+
+
 class Monitor:
     """Takes the blocks of one stream, and tells its verdict, state and scores.
 
@@ -95,19 +100,27 @@ class Monitor:
 
     def push(self, block: Block, arrived: float) -> list[Event]:
         """Take a block, and return what it settled."""
-        self._now = arrived
         events: list[Event] = []
-        if block.metadata:
-            self._aligner.unpaired = block.metadata.unpaired
-        for item in self._aligner.push(block, arrived):
-            self._take(item, events)
+        exhaust(self.push_in_stages(block, arrived, events))
+        return events
+
+    def push_in_stages(self, block: Block, arrived: float, events: list[Event]) -> Iterator[None]:
+        """Add to `events` what `push` returns, but pause before a window is scored.
+
+        Many streams' windows cost less one after another, while the measures are in the caches.
+        The monitor takes nothing else until this has run to its end.
+        """
+        self._now = arrived
+        if metadata := block.metadata:
+            self._aligner.unpaired = metadata.unpaired
+        yield from self._take(self._aligner.push(block, arrived), events)
         self._begin_call_if_new(events)
         if self.state is not State.ENDED:
             call = self._call
             call.start, call.end = arrived if call.start is None else call.start, arrived
-            if block.metadata:
-                call.note_metadata(block.role, block.metadata)
-        return self._settle((), events)
+            if metadata:
+                call.note_metadata(block.role, metadata)
+        self._update_state(events)
 
     def advance(self, now: float) -> list[Event]:
         """Let time pass. Call this about once a second, so that a silent sender is noticed."""
@@ -219,8 +232,11 @@ class Monitor:
     def _settle(
         self, aligned: Iterable[Aligned], events: list[Event], reason: EndReason = "ended"
     ) -> list[Event]:
-        for item in aligned:
-            self._take(item, events)
+        exhaust(self._take(aligned, events))
+        self._update_state(events, reason)
+        return events
+
+    def _update_state(self, events: list[Event], reason: EndReason = "ended") -> None:
         if self._aligner.ended:
             self._end(reason, events)
         elif self._aligner.is_stalled(self._now):
@@ -230,30 +246,37 @@ class Monitor:
             self._enter(State.STALLED, events)
         else:
             self._enter(self._assessment.state if self._assessment else State.WARMING_UP, events)
-        return events
 
-    def _take(self, item: Aligned, events: list[Event]) -> None:
-        if isinstance(item, Tick):
-            assert self._assessment
-            self._record(self._assessment.add(item, self._dear_stretch), events)
-            self._enter(self._assessment.state, events)
-            self._spend(item.cells.shape[1], item.speech)
-        elif isinstance(item, SkippedTick):
-            assert self._assessment
-            self._record(self._assessment.pass_over(item, self._dear_stretch), events)
-            self._spend(*item)
-        elif isinstance(item, Began):
-            self._begin_call_if_new(events)
-            # A restart goes on with the same window, so that a crash loop is scored too.
-            if not self._assessment or self._assessment.began != item:
-                self._assessment = Assessment(
-                    self.settings, item, self._call.rtp, self._damaged, self._jobs
-                )
-                self._assessment.judge = self._judges.setdefault(item, self._assessment.judge)
-                if not self._aligner.is_stalled(self._now):
-                    self._enter(State.WARMING_UP, events)
-        else:
-            events.append(item)
+    def _take(self, aligned: Iterable[Aligned], events: list[Event]) -> Iterator[None]:
+        for item in aligned:
+            assessment = self._assessment
+            if isinstance(item, Tick):
+                assert assessment
+                assessment.diagnose(item)
+                if assessment.windows.may_end_in(item):
+                    yield
+                self._record(assessment.score(item, self._dear_stretch), events)
+                self._enter(assessment.state, events)
+                self._spend(item.cells.shape[1], item.speech)
+            elif isinstance(item, SkippedTick):
+                assert assessment
+                self._record(assessment.pass_over(item, self._dear_stretch), events)
+                self._spend(*item)
+            elif isinstance(item, Began):
+                self._begin(item, events)
+            else:
+                events.append(item)
+
+    def _begin(self, began: Began, events: list[Event]) -> None:
+        self._begin_call_if_new(events)
+        # A restart goes on with the same window, so that a crash loop is scored too.
+        if not self._assessment or self._assessment.began != began:
+            self._assessment = Assessment(
+                self.settings, began, self._call.rtp, self._damaged, self._jobs
+            )
+            self._assessment.judge = self._judges.setdefault(began, self._assessment.judge)
+            if not self._aligner.is_stalled(self._now):
+                self._enter(State.WARMING_UP, events)
 
     def _record(self, new: Iterator[Event], events: list[Event]) -> None:
         for event in new:
@@ -296,8 +319,7 @@ class Monitor:
             return
         quiet: list[Event] = []
         since, scored_at = self._verdict_since, self._scored_at
-        for item in self._aligner.suspend(self._now):
-            self._take(item, quiet)
+        exhaust(self._take(self._aligner.suspend(self._now), quiet))
         self._record(assessment.finish(), quiet)
         self._enter(assessment.state, quiet)
         self._call.stalled_as = self._verdict, self._causes

@@ -5,7 +5,7 @@ import threading
 import time
 import traceback
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from sqmon.config import Group
@@ -16,7 +16,7 @@ from sqmon.daemon.scheduling.policy import LoadPolicy
 from sqmon.daemon.scheduling.workers import Outcome
 from sqmon.stream.call import Call
 from sqmon.stream.events import CallEnded, EndReason, Event, WindowSkipped
-from sqmon.stream.monitor import ENDED_SECONDS, Monitor
+from sqmon.stream.monitor import ENDED_SECONDS, Monitor, exhaust
 from sqmon.stream.status import State, Status, WindowAudio
 from sqmon.stream.windows.slow import SlowJob, SlowResult
 
@@ -58,6 +58,8 @@ class LiveStream:
         self._send, self._policy = send, load_policy
         self._monitor = Monitor(group.settings, defer_slow=True, call=call)
         self._lock = threading.Lock()  # held to use the monitor
+        self._events: list[Event] = []  # not published yet
+        self._paused: Iterator[None] | None = None  # the rest of a turn
         self._heard = arrived  # the last block that was pushed
         self._advanced = self._published = float("-inf")
         self._checkpoint_at = 0.0 if checkpoints else float("inf")
@@ -74,17 +76,22 @@ class LiveStream:
         return min(self.arrived + limit, self.forget_at) - now
 
     def take_turn(self, now: float) -> tuple[Outcome, list[SlowJob]]:
-        """All that arrived before `now` is in the inbox."""
-        lag, events = self.inbox.age(time.monotonic()), list[Event]()
+        """All that arrived before `now` is in the inbox. A turn that has paused goes on."""
+        lag = self.inbox.age(time.monotonic())
         due = not self.inbox or now - self._published >= PUBLISH_SECONDS
         with self._lock:
             try:
-                self._score(now, events)
+                if self._paused:
+                    self._resume()
+                elif next(stages := self._score(now, self._events), True) is None:
+                    self._paused = stages
+                    return Outcome(0.0, lag, paused=True), []
                 jobs, urgent = self._monitor.take_jobs(), self._monitor.may_be_muted
-                status = self._monitor.status() if events or due else None
+                status = self._monitor.status() if self._events or due else None
             except Exception:  # a fault of sqmon's must not spread to other streams
-                self._start_afresh(events)
+                self._start_afresh()
                 jobs, urgent, status = [], False, self._monitor.status()
+            events, self._events = self._events, []
         if status:
             self._published = now
             self._publish(status, events)
@@ -95,14 +102,12 @@ class LiveStream:
         return Outcome(min(wait, max(self.seconds_left(now), 0.1)), lag, urgent), jobs
 
     def finish(self, reason: EndReason) -> None:
-        events: list[Event] = []
         if not self._lock.acquire(timeout=0.2):  # its worker is stuck
-            self._lock, self._monitor = threading.Lock(), self._successor()
+            self._lock, self._monitor, self._events = threading.Lock(), self._successor(), []
             self._lock.acquire()
         try:
-            if self._monitor.open_call:
-                self._finish(reason, events)
-            status = self._monitor.status()
+            self._finish(reason)
+            status, events, self._events = self._monitor.status(), self._events, []
         finally:
             self._lock.release()
         if events:
@@ -120,14 +125,21 @@ class LiveStream:
         finally:
             lock.release()
 
-    def _finish(self, reason: EndReason, events: list[Event]) -> None:
+    def _finish(self, reason: EndReason) -> None:
         try:
-            events += self._monitor.finish(reason)
+            self._resume()
+            self._events += self._monitor.finish(reason) if self._monitor.open_call else ()
         except Exception:
-            self._start_afresh(events)
-            events += self._monitor.finish(reason) if self._monitor.open_call else ()
+            self._start_afresh()
+            self._events += self._monitor.finish(reason) if self._monitor.open_call else ()
 
-    def _score(self, now: float, events: list[Event]) -> None:
+    def _resume(self) -> None:
+        if stages := self._paused:
+            self._paused = None
+            exhaust(stages)
+
+    def _score(self, now: float, events: list[Event]) -> Iterator[None]:
+        """Pause before each window."""
         inbox, monitor, began = self.inbox, self._monitor, time.monotonic()
         if monitor.settings is not (settings := self.group.settings):
             if monitor.settings != settings:
@@ -143,16 +155,19 @@ class LiveStream:
         while inbox and time.monotonic() - began < policy.LONGEST_TURN:
             arrived, block = inbox.take()
             self._heard = max(arrived, self._heard)
-            events += monitor.push(block, unix_time(self._heard))
+            for _ in monitor.push_in_stages(block, unix_time(self._heard), events):
+                began -= time.monotonic()
+                yield
+                began += time.monotonic()
         if now - self._advanced >= ADVANCE_SECONDS:
             self._advanced = now
             # While audio waits or is being refused, the stream's time stands at its arrival.
             if not (inbox or (inbox.overflowing and now - self.arrived < policy.LONGEST_LAG)):
                 events += monitor.advance(unix_time(max(now, self._heard)))
 
-    def _start_afresh(self, events: list[Event]) -> None:
+    def _start_afresh(self) -> None:
         self._send(Failed(self.name, traceback.format_exc()))
-        events.append(WindowSkipped(0.0, "error"))
+        self._events.append(WindowSkipped(0.0, "error"))
         self._monitor = self._successor()
 
     def _successor(self) -> Monitor:

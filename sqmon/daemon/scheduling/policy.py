@@ -10,6 +10,7 @@ from sqmon.stream.monitor import MOST_DEAR_STRETCH
 # for that and for the other streams' turns must leave a score visible within a second.
 GATHER_SECONDS, SAMPLING_GATHER_SECONDS = 0.4, 0.5
 LONGEST_TURN = 0.05  # then the other streams get theirs, whatever this one sends
+LONGEST_PAUSE = 0.04  # of a turn, while windows are gathered to be scored together
 SPARE_AFTER = 0.1  # seconds that a turn waits before a further thread takes it
 REVIEW_SECONDS = 1.0
 LATE, PUNCTUAL = 0.6, 0.2  # seconds that turns wait, on average
@@ -81,10 +82,11 @@ class LoadPolicy:
     def is_too_old(self, age: float) -> bool:
         return self.stretch > 1 and age > LONGEST_LAG
 
-    def record(self, waited: float, worked: float, lag: float) -> None:
-        """Note a turn: how long it waited, how long it took, and the age of its oldest audio."""
-        self._turns += 1
-        self._waited += waited
+    def record(self, waited: float | None, worked: float, lag: float) -> None:
+        """Note a turn: how long it waited, if it is new, how long it took, and its audio's age."""
+        if waited is not None:
+            self._turns += 1
+            self._waited += waited
         self._worked += worked
         self._lag = max(self._lag, lag)
 

@@ -130,7 +130,8 @@ class Scheduler:
             while stream.inbox and not stream.is_busy:
                 if late := time.monotonic() > deadline:
                     stream.inbox.keep_newest(0.0)
-                stream.take_turn(stream.arrived)
+                while stream.take_turn(stream.arrived)[0].paused:
+                    pass
                 if late:
                     break
             stream.finish("shutdown")

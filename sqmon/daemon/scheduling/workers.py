@@ -23,6 +23,7 @@ class Outcome(NamedTuple):
     wait: float | None  # seconds until the next, unless it is woken sooner; None for no timer
     lag: float = 0.0  # the age of its audio
     urgent: bool = False  # its next turn goes ahead of the others
+    paused: bool = False  # the rest of it is best run together with that of other turns
 
 
 @dataclass(slots=True, eq=False)
@@ -43,6 +44,9 @@ class Workers:
         self._policy = load_policy
         self._urgent: deque[Task] = deque()
         self._ready: deque[Task] = deque()
+        self._paused: deque[Task] = deque()
+        self._resuming = 0  # of those
+        self._paused_at = 0.0
         self._timers: dict[int, set[Task]] = {}
         self._lock = threading.Lock()
         self._first, self._spares = threading.Condition(self._lock), threading.Condition(self._lock)
@@ -68,7 +72,7 @@ class Workers:
         for thread in self._threads:
             if thread.is_alive():
                 thread.join(max(deadline - time.monotonic(), 0))
-        for tasks in (self._urgent, self._ready, self._timers):
+        for tasks in (self._urgent, self._ready, self._paused, self._timers):
             tasks.clear()
 
     def load(self) -> Load:
@@ -119,10 +123,19 @@ class Workers:
         except BaseException:
             log.exception("a worker has died")
 
-    def _end_turn(self, index: int, task: Task, waited: float, outcome: Outcome) -> None:
+    def _end_turn(self, index: int, task: Task, waited: float | None, outcome: Outcome) -> None:
         now = time.monotonic()
         self._policy.record(waited, now - self._began[index], outcome.lag)
         self._began[index] = math.inf
+        if outcome.paused:
+            self._paused_at = self._paused_at if len(self._paused) > self._resuming else now
+            self._paused.append(task)
+        else:
+            self._schedule(task, outcome, now)
+        if index:
+            self._first.notify()
+
+    def _schedule(self, task: Task, outcome: Outcome, now: float) -> None:
         again = task.woken is not None or outcome.wait == 0
         task.running, task.woken, task.urgent = False, None, outcome.urgent
         if again:
@@ -130,15 +143,18 @@ class Workers:
         elif outcome.wait is not None:
             task.timer = math.ceil((now + outcome.wait) / TIMER_SECONDS)
             self._timers.setdefault(task.timer, set()).add(task)
-        if index:
-            self._first.notify()
 
-    def _next(self, index: int) -> tuple[Task, float] | None:
+    def _next(self, index: int) -> tuple[Task, float | None] | None:
+        """Return a task, and how long it has waited, or None if its turn had paused."""
         while not self._stopping:
             now = time.monotonic()
             timer = self._fire_timers(now)
             late = self._review(now) > policy.SPARE_AFTER
             wanted = not index or (late and index < self._policy.threads)
+            if wanted and self._is_time_to_resume(now):
+                self._resuming = (self._resuming or len(self._paused)) - 1
+                self._began[index] = now
+                return self._paused.popleft(), None
             if wanted and (queue := self._urgent or self._ready):
                 task = queue.popleft()
                 waited = now - (task.woken or now)
@@ -152,6 +168,10 @@ class Workers:
                 self._first.wait(timer)
         return None
 
+    def _is_time_to_resume(self, now: float) -> bool:
+        others = (self._urgent or self._ready) and now - self._paused_at < policy.LONGEST_PAUSE
+        return bool(self._resuming or (self._paused and not others))
+
     def _fire_timers(self, now: float) -> float | None:
         """Return the seconds until the next."""
         while self._timers:
@@ -164,8 +184,9 @@ class Workers:
 
     def _waiting(self, now: float) -> float:
         """How long the oldest turn has waited."""
-        queue = self._ready or self._urgent
-        return now - (queue[0].woken or now) if queue else 0.0
+        if queue := self._ready or self._urgent:
+            return now - (queue[0].woken or now)
+        return now - self._paused_at if self._paused else 0.0
 
     def _review(self, now: float) -> float:
         waiting = self._waiting(now)

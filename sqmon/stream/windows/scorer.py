@@ -95,6 +95,11 @@ class Windows:
         for _ in range(windows):
             yield WindowSkipped(speech.stream_seconds(speech.end), "overload")
 
+    def may_end_in(self, tick: Tick) -> bool:
+        """Whether adding a tick is likely to complete a window."""
+        due = self._next_end
+        return bool(tick.speech and due and due <= self._speech.end + tick.length)
+
     def leave_behind(self) -> None:
         """Let no later window hold the talk so far. The scores stand until there are new ones."""
         if self._skip:

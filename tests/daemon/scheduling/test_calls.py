@@ -48,9 +48,11 @@ def test_resharding_ends_only_the_calls_that_move(router):
 
 
 def test_error_restarts_only_its_stream_and_the_call_goes_on(router, monkeypatch, caplog):
-    push, blocks = Monitor.push, call("broken")
+    push, blocks = Monitor.push_in_stages, call("broken")
     poison = blocks[len(blocks) // 2][1]
-    monkeypatch.setattr(Monitor, "push", lambda m, b, t: 1 / 0 if b is poison else push(m, b, t))
+    monkeypatch.setattr(
+        Monitor, "push_in_stages", lambda m, b, *rest: 1 / 0 if b is poison else push(m, b, *rest)
+    )
     router.deliver(blocks + call("calm"))
     router.start()
     wait_for(lambda: len(router.calls) == 2, 200)
@@ -62,7 +64,7 @@ def test_error_restarts_only_its_stream_and_the_call_goes_on(router, monkeypatch
 
 
 def test_call_whose_every_block_fails_still_ends_once(router, monkeypatch):
-    monkeypatch.setattr(Monitor, "push", lambda *_: 1 / 0)
+    monkeypatch.setattr(Monitor, "push_in_stages", lambda *_: 1 / 0)
     router.deliver(call("broken")[:3])
     router.stop()
     assert reasons(router) == [("broken", "shutdown")]

@@ -38,7 +38,7 @@ def test_sender_of_tiny_costly_messages_does_not_hold_the_only_worker(router):
 def test_stuck_worker_shows_in_lag_and_health_with_no_help_from_it(router, monkeypatch):
     freed = threading.Event()
     monkeypatch.setattr(policy, "STUCK_SECONDS", 1.2)
-    monkeypatch.setattr(Monitor, "push", lambda *_: freed.wait() and [])
+    monkeypatch.setattr(Monitor, "push_in_stages", lambda *_: freed.wait() and [])
     router.start()
     router.deliver(call("stuck")[:1])
     load = wait_for(lambda: not (load := router.schedulers.load()).healthy and load)
