@@ -9,6 +9,7 @@ from benchmarks import material
 from tests.support import SHARED
 
 LOOP_SECONDS = 24
+BLOCK, PAUSE_BLOCKS = 320, 30  # samples in a message, and messages in a long pause
 CALLS = ("clean", "dtx", "swing", "loss5")
 
 
@@ -33,4 +34,12 @@ def _read(folder: str, *names: str) -> np.ndarray:
     if not all(path.exists() for path in paths):
         raise SystemExit(f"This needs the recordings of {SHARED / folder}. Set SQMON_SHARED.")
     rows = [soundfile.read(path, dtype="int16")[0] for path in paths]
-    return np.stack([row[: min(map(len, rows)) // 16000 * 16000] for row in rows])
+    rows = np.stack([row[: min(map(len, rows))] for row in rows])
+    return rows[:, : _end_of_last_pause(rows[0])]
+
+
+def _end_of_last_pause(speech: np.ndarray) -> int:
+    """They are sent in a loop. A seam in speech would cut off what the path still holds."""
+    blocks = speech[: len(speech) // BLOCK * BLOCK].reshape(-1, BLOCK).std(axis=1)
+    quiet = np.convolve(blocks < blocks.max() / 100, np.ones(PAUSE_BLOCKS), "valid") == PAUSE_BLOCKS
+    return (int(np.flatnonzero(quiet)[-1]) + PAUSE_BLOCKS) * BLOCK

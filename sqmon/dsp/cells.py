@@ -6,8 +6,19 @@ from functools import cache
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array, FloatArray
-from sqmon.dsp.jit import inner_kernel, kernel, summing_kernel
-from sqmon.dsp.lanes.vector import LANES, absolute, largest, load, maximum, splat
+from sqmon.dsp.jit import brief_kernel, inlined_kernel, inner_kernel, summing_kernel
+from sqmon.dsp.lanes.vector import (
+    LANES,
+    absolute,
+    broadcast,
+    largest,
+    load,
+    maximum,
+    splat,
+    store,
+    total,
+    zero_for,
+)
 
 CELLS_PER_SECOND = 200
 
@@ -30,6 +41,7 @@ SPEAKING, STRONG = 1, 2
 FLAT_TOLERANCE = 0.015  # resampling puts ripple on a clipped peak
 FILTER_MEMORY = 6  # values
 _NOT_DENORMAL, _AT_REST = 1e-30, 1e-24  # of the filters, in silence
+_LAST = LANES - 2  # the place of the two samples before a cell, in a row that holds it
 
 
 def cells_in(seconds: float) -> int:
@@ -38,43 +50,61 @@ def cells_in(seconds: float) -> int:
 
 @cache
 def band_filters(rate: int) -> FloatArray:
-    """Return second-order Butterworth high-pass and low-pass sections as [b0, b1, a1, a2]."""
-    sections = []
-    for corner, sign in ((300, -1), (2500, 1)):
+    """Return a second-order Butterworth high-pass and low-pass, each for LANES samples at once.
+
+    A row has what one value adds to those outputs: the last two inputs, the LANES new ones, and
+    the last two outputs.
+    """
+    sections, inputs = np.zeros((2, LANES + 4, LANES + 2)), np.eye(LANES + 4, LANES + 2)
+    for outputs, corner, sign in zip(sections, (300, 2500), (-1, 1), strict=True):
         angle = 2 * math.pi * corner / rate
         cosine, damping = math.cos(angle), math.sin(angle) / math.sqrt(2)
-        b0 = (1 - sign * cosine) / 2
-        sections.append(np.array([b0, 2 * sign * b0, -2 * cosine, 1 - damping]) / (1 + damping))
-    return np.array(sections)
+        forward = np.array([1, 2 * sign, 1]) * (1 - sign * cosine) / 2
+        outputs[-2:, :2] = np.eye(2)
+        for n in range(LANES):
+            back = outputs[:, n : n + 2] @ (damping - 1, 2 * cosine)
+            outputs[:, n + 2] = (inputs[:, n : n + 3] @ forward + back) / (1 + damping)
+    return np.ascontiguousarray(sections[:, :, 2:])
 
 
-@kernel(nogil=False, fastmath={"contract"})
+@brief_kernel
 def measure_cells(
     samples: Float32Array, filters: FloatArray, memory: FloatArray, cells: Float32Array
 ) -> None:
     """Fill a row of `cells` for each cell of `samples`. `memory` carries the filters' state."""
     size = len(samples) // len(cells)
-    hb0, hb1, ha1, ha2 = filters[0, 0], filters[0, 1], filters[0, 2], filters[0, 3]
-    lb0, lb1, la1, la2 = filters[1, 0], filters[1, 1], filters[1, 2], filters[1, 3]
-    x1, x2, h1, h2, l1, l2 = memory[0], memory[1], memory[2], memory[3], memory[4], memory[5]
+    stages = np.empty((3, size + LANES))
+    x, high, low = stages[0], stages[1], stages[2]
     for index in range(len(cells)):
-        cell = samples[index * size : (index + 1) * size]
-        wide = core = 0.0
-        peak = _peak(cell)
-        at_rest = abs(x1) + abs(x2) + abs(h1) + abs(h2) + abs(l1) + abs(l2) < _AT_REST
-        for n in range(0 if at_rest and not peak else size):  # as in lost audio
-            x = np.float64(cell[n])
-            # In direct form I, a sample waits on only one operation of the sample before it.
-            high = hb0 * (x + x2) + hb1 * x1 + _NOT_DENORMAL - ha2 * h2 - ha1 * h1
-            low = lb0 * (high + h2) + lb1 * h1 - la2 * l2 - la1 * l1
-            x1, x2, h1, h2, l1, l2 = x, x1, high, h1, low, l1
-            wide += high * high
-            core += low * low
-        row = cells[index]
-        row[PRESENT], row[WIDE], row[CORE], row[PEAK] = 1, wide / size, core / size, peak
+        cell, row = samples[index * size : (index + 1) * size], cells[index]
+        peak, motion = _peak(cell), 0.0
+        for at in range(FILTER_MEMORY):
+            stages[at // 2, _LAST + at % 2] = memory[at]
+            motion += abs(memory[at])
+        row[PRESENT], row[PEAK], row[WIDE], row[CORE] = 1, peak, 0, 0
+        if peak or motion > _AT_REST:  # not so in lost audio
+            for n in range(size):
+                x[LANES + n] = cell[n]
+            row[WIDE], row[CORE] = _filter(filters[0], x, high), _filter(filters[1], high, low)
+            for at in range(FILTER_MEMORY):
+                memory[at] = stages[at // 2, size + _LAST + at % 2]
         row[MEAN], row[POWER], row[FLAT] = _moments(cell, peak * np.float32(1 - FLAT_TOLERANCE))
         row[VOICE] = row[LEVEL] = row[SOUND] = row[TALK] = row[INVALID] = 0
-    memory[0], memory[1], memory[2], memory[3], memory[4], memory[5] = x1, x2, h1, h2, l1, l2
+
+
+@inlined_kernel
+def _filter(section: FloatArray, inputs: FloatArray, outputs: FloatArray) -> float:
+    """Fill a cell's row of outputs, and return their mean square."""
+    squares = zero_for(section)
+    for at in range(_LAST, len(inputs) - 2, LANES):
+        result = zero_for(section) + _NOT_DENORMAL
+        for k in range(LANES + 2):
+            result += load(section, k * LANES) * broadcast(inputs, at + k)
+        for k in range(2):
+            result += load(section, (LANES + 2 + k) * LANES) * broadcast(outputs, at + k)
+        store(outputs, at + 2, result)
+        squares += result * result
+    return float(total(squares)) / (len(inputs) - LANES)
 
 
 @inner_kernel
@@ -88,12 +118,12 @@ def _peak(cell: Float32Array) -> np.float32:
 
 @summing_kernel
 def _moments(cell: Float32Array, flat_from: np.float32) -> tuple[float, float, float]:
-    total = squares = 0.0
+    values = squares = 0.0
     flat = 0
     for n in range(len(cell)):
         value = np.float64(cell[n])
-        total += value
+        values += value
         squares += value * value
         flat += abs(cell[n]) > flat_from
-    mean = total / len(cell)
+    mean = values / len(cell)
     return mean, max(squares / len(cell) - mean * mean, 0.0), float(flat)

@@ -64,6 +64,7 @@ class Monitor:
         self._jobs: list[SlowJob] | None = [] if defer_slow else None
         self._verdict = Verdict.IDLE
         self._causes: tuple[str, ...] = ()
+        self._grounds: object = None  # of the verdict, unless that is a whole call's
         self._dear_stretch = 1.0
         self._now = self._ended_at = 0.0
         self._ending: EndReason | None = None  # set until the call's summary is given
@@ -304,7 +305,9 @@ class Monitor:
         assessment = self._assessment
         harmful = assessment.diagnosis.harmful if assessment else ()
         trouble = assessment.judge.trouble if assessment and assessment.judge else None
-        self._announce(*decide(state, harmful, trouble), events)
+        if (grounds := (state, harmful, trouble)) != self._grounds:
+            self._announce(*decide(*grounds), events)
+            self._grounds = grounds
 
     def _announce(self, verdict: Verdict, causes: tuple[str, ...], events: list[Event]) -> None:
         if verdict is not self._verdict or causes != self._causes:
@@ -356,4 +359,5 @@ class Monitor:
             ended = self._call.summary(reason, self._verdict, self._causes, self.settings.window)
             causes = self._causes if ended.verdict is self._verdict and not ended.causes else ()
             self._announce(ended.verdict, ended.causes or causes, events)
+            self._grounds = None
             events.append(ended)

@@ -1,3 +1,5 @@
+import random
+
 import numpy as np
 import pytest
 
@@ -309,14 +311,26 @@ def test_stream_at_the_largest_stretch_still_gets_a_right_score_in_each_cycle():
     assert run.states == ["scoring"]
 
 
+def test_share_of_a_stretched_stream_waits_for_speech():
+    x, y, rate = pair()
+    x, y = (np.tile(with_pauses(side, rate, np.zeros(1), talk=3, pause=3), 2) for side in (x, y))
+    for seed in range(6):  # where in the cycle the share falls
+        random.seed(seed)
+        run = play(both(x[: 12 * rate], y[: 12 * rate], rate))
+        run.monitor.stretch_steps(30)
+        run.play(both(x[12 * rate :], y[12 * rate :], rate, start=12, position=12 * rate))
+        times = [time for time, _ in run.of(WindowScored)]
+        assert np.diff([*times, len(x) / rate]).max() < 10
+
+
 def test_audio_lost_on_both_sides_is_passed_over_as_a_healthy_stream_is(monkeypatch):
     from sqmon.stream.assessment import Assessment
 
     x, y, rate = pair()
-    timed, add, added = both(np.tile(x, 3), np.tile(y, 3), rate), Assessment.add, []
+    timed, add, added = both(np.tile(x, 3), np.tile(y, 3), rate), Assessment.score, []
     run = play([(now, block) for now, block in timed if now <= 10])
     run.monitor.stretch_steps(30)
-    monkeypatch.setattr(Assessment, "add", lambda *arguments: added.append(1) or add(*arguments))
+    monkeypatch.setattr(Assessment, "score", lambda *given: added.append(1) or add(*given))
     run.play([(now, block) for now, block in timed if now > 10 and (now - 0.1) % 2.5 > 1])
     assert 0 < len(added) < 0.2 * 4 * (3 * len(x) / rate - 10)
     assert run.states == ["scoring"]

@@ -7,7 +7,6 @@ about audio.
 import logging
 import os
 import threading
-import time
 import traceback
 from collections import deque
 from collections.abc import Callable
@@ -20,7 +19,7 @@ from sqmon.daemon.scheduling.scheduler import Scheduler
 from sqmon.daemon.spawn import connect_to_daemon
 from sqmon.daemon.warm_up import warm_up
 
-BATCH_SECONDS = 0.03  # for which results are gathered
+BATCH_SECONDS = 0.1  # at most, for which results are gathered while more are on their way
 HEARTBEAT_SECONDS = 1.0
 
 
@@ -63,7 +62,7 @@ class ScoringProcess:
             load = self._scheduler.load()
             self._link.send(Report(load, self._scheduler.policy.gather_seconds, results, last))
             self._has_results.wait(HEARTBEAT_SECONDS)
-            time.sleep(BATCH_SECONDS)
+            self._scheduler.resting.wait(BATCH_SECONDS)
 
     def _send(self, result: Result) -> None:
         self._results.append(result)

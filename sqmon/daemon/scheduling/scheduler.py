@@ -51,6 +51,7 @@ class Scheduler:
         self.slow_pool = SlowPool(lambda: self.policy.cores)
         self._config, self._send, self._checkpoints = config, send, checkpoints
         self._workers = Workers(self.policy)
+        self.resting = self._workers.resting
         self._streams: dict[str, tuple[LiveStream, Task]] = {}
         self._lock = threading.Lock()
         self._trimming = Task(self._trim)

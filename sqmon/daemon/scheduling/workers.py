@@ -41,6 +41,7 @@ class Workers:
     """The first thread does all that it can in time, since threads that share the GIL cost more."""
 
     def __init__(self, load_policy: LoadPolicy) -> None:
+        self.resting = threading.Event()  # set while the first thread has nothing to do
         self._policy = load_policy
         self._urgent: deque[Task] = deque()
         self._ready: deque[Task] = deque()
@@ -165,7 +166,9 @@ class Workers:
             if index:
                 self._spares.wait()
             else:
+                self.resting.set()
                 self._first.wait(timer)
+                self.resting.clear()
         return None
 
     def _is_time_to_resume(self, now: float) -> bool:

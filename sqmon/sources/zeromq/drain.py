@@ -54,7 +54,7 @@ class Drain:
     def __init__(self, message_size: int) -> None:
         self._message_size = message_size
         self._make_room()
-        self._sizes = np.empty(_BATCH_MESSAGES, np.int64)
+        self._sizes, self._refused = np.empty((2, _BATCH_MESSAGES), np.int64)
         self._used = self._count = 0
         # Compile now, while no audio waits.
         _drain(0, 0, self._buffer, self._sizes[:0], self._sizes)
@@ -67,8 +67,7 @@ class Drain:
     def read(self, socket: Socket, largest: int) -> tuple[IntArray, list[int]]:
         """Return the sizes of the messages kept, and of those over `largest` (or MULTIPART)."""
         room, sizes = self._buffer[self._used :], self._sizes[self._count :]
-        refused = np.empty(len(sizes), np.int64)
-        limit = min(largest, self._message_size)
+        limit, refused = min(largest, self._message_size), self._refused
         count, used, refusals = _drain(socket.underlying, limit, room, sizes, refused)
         self._used, self._count = self._used + used, self._count + count
         return sizes[:count], refused[:refusals].tolist()

@@ -62,7 +62,7 @@ class Aligner:
             self._overtime[block.role] = max(length / block.sample_rate - SKEW_SECONDS, 0)
         if intake.track is not before:
             self._note_new_track(now)
-        elif not any(other.track for other in self.intakes.values()):
+        elif not (before or any(other.track for other in self.intakes.values())):
             self.ended = block.end
         third = block.role is Role.INPUT and self._lead is Role.REFERENCE
         if self._tracks_changed or third or not self._pairing:
@@ -123,7 +123,7 @@ class Aligner:
         return bool(self._pairing and self._pairing.may_be_muted and not self.ended)
 
     def delay(self) -> Delay:
-        return self._pairing.compensators[Role.PROCESSED].delay() if self._pairing else Delay()
+        return self._pairing.output.delay() if self._pairing else Delay()
 
     def forgive(self) -> None:
         if self._pairing:
@@ -218,7 +218,7 @@ class Aligner:
     def _pair_anew_if_astray(self) -> Iterator[Tick]:
         """Senders with runs of their own drift apart when one of them stops counting."""
         if (pairing := self._pairing) and pairing.fault is State.UNALIGNED and not self.ended:
-            output = pairing.compensators[Role.PROCESSED]
+            output = pairing.output
             offset = pairing_offset(pairing.lead, output.track, by_first_blocks=False)
             if abs(offset - output.offset) > OTHER_RUN_SECONDS / 2:
                 yield from pairing.follow(Role.PROCESSED, output.track, at_start=False)
@@ -228,9 +228,8 @@ class Aligner:
         if pairing is None or self.ended or not pairing.has_work():
             return
         pairing.share = self.share
-        reach = pairing.compensators[Role.PROCESSED].reach
         heard, ended = self._heard(Role.PROCESSED), pairing.lead.closed
-        deadline = self._timeout.deadline(now, heard, reach, ended=ended)
+        deadline = self._timeout.deadline(now, heard, pairing.output.reach, ended=ended)
         yield from pairing.advance(deadline, final=final)
         source = pairing.compensators.get(Role.INPUT)
         if source and self._is_input_gone(now) and not source.covers(pairing.position + TICK):

@@ -5,6 +5,7 @@ from sqmon.stream.align.lags import LagMeter, Span
 from sqmon.stream.align.search import LEAST_TO_SEARCH, is_unlike
 
 SPEECH_TO_GIVE_UP = cells_in(4)
+SPEECH_AFTER_MUTE = cells_in(1.5)  # it is at fault anyway, so less proves other sound
 LEAST_TO_DISOWN = cells_in(0.8)  # at the end of a short call
 OTHER_SOUND = cells_in(0.3)  # more than the one span in which an output dies
 LONGEST_DOUBT = cells_in(30)
@@ -27,6 +28,11 @@ class Doubts:
     @property
     def hears_other_sound(self) -> bool:
         return self._other_sound >= OTHER_SOUND
+
+    @property
+    def outlast_a_mute(self) -> bool:
+        """Whether sound has come back to a dead output, but none that matches."""
+        return self._was_dead and bool(self.spans)
 
     def note_sound(self, span: Span) -> None:
         """Count what the other track holds while nothing matches, in the lead's pauses too."""
@@ -72,7 +78,8 @@ class Doubts:
         """Nothing matched the speech before the cell `seen`. Say whether that is enough of it."""
         self._failures += 1
         searched = sum(span.speech for span in self.spans if span.stop <= seen)
-        enough = searched + self.expired >= SPEECH_TO_GIVE_UP
+        least = SPEECH_AFTER_MUTE if self._was_dead else SPEECH_TO_GIVE_UP
+        enough = searched + self.expired >= least
         while searched - self.spans[0].speech >= SPEECH_TO_GIVE_UP:
             searched -= self.spans.pop(0).speech
         return enough

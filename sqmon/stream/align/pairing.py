@@ -62,6 +62,8 @@ class SkippedTick(NamedTuple):
 class Pairing:
     """`earlier` is the pairing that a restart of the lead ended, whose faults still count."""
 
+    output: DelayCompensator  # of the processed role, which is followed first
+
     def __init__(
         self, lead: Track, role: Role, settings: MonitorSettings, earlier: "Pairing | None"
     ) -> None:
@@ -74,7 +76,7 @@ class Pairing:
         self._gate = NoisyGate() if role is Role.INPUT else CleanGate(strict=role is Role.PROCESSED)
         self._mute: MuteDetector = earlier._mute if earlier else MuteDetector()
         self._earlier: dict[Role, DelayCompensator] = earlier.compensators if earlier else {}
-        self._gated = self._head = self._committed = 0
+        self._gated = self._head = self._committed = self._waited = 0
         # A tick ends where the first window does, so that it is scored with no audio beyond it.
         self._phase = -(-round(settings.window * lead.rate) // lead.cell) % TICK
         self._arrival = ArrivalWatch()
@@ -83,7 +85,7 @@ class Pairing:
     def fault(self) -> State | None:
         if self._arrival.fault or self._mute.muted:
             return self._arrival.fault or State.MUTED
-        return State.UNALIGNED if self.compensators[Role.PROCESSED].tracker.unaligned else None
+        return State.UNALIGNED if self.output.tracker.is_astray else None
 
     @property
     def may_be_muted(self) -> bool:
@@ -107,17 +109,19 @@ class Pairing:
         if before := old or self._earlier.pop(role, None):
             compensator.tracker.inherit(before.tracker)
         self.compensators[role] = compensator
+        self.output = self.compensators[Role.PROCESSED]
 
     def advance(self, deadline: Deadline, *, final: bool = False) -> Iterator[Tick | SkippedTick]:
         """Give out what can be settled. With `final`, nothing more will come for this lead."""
         lead, compensators = self.lead, self.compensators.values()
-        for track in (lead, *(compensator.track for compensator in compensators)):
-            track.measure()
+        lead.measure()
+        for compensator in compensators:
+            compensator.track.measure()
         final = lead.closed and (
             final or all(compensator.track.closed for compensator in compensators)
         )
         while (stop := self._tick_end(self._head)) > self._head:
-            covered = all(compensator.covers(stop) for compensator in compensators)
+            covered = self._is_covered(stop)
             if not (covered or final or stop <= deadline.cell):
                 return
             if self.share < 1 and covered and (passed := (yield from self._pass(stop))):
@@ -136,11 +140,17 @@ class Pairing:
     def forgive(self) -> None:
         """After a stall, a fault has to show itself again."""
         self._arrival, self._mute = ArrivalWatch(), MuteDetector()
-        self.compensators[Role.PROCESSED].tracker.forgive()
+        self.output.tracker.forgive()
 
     def has_work(self) -> bool:
         lead = self.lead
         return lead.closed or lead.length >= self._next_boundary(self._head) * lead.cell
+
+    def _is_covered(self, stop: int) -> bool:
+        for compensator in self.compensators.values():  # noqa: SIM110 (a generator is dearer)
+            if not compensator.covers(stop):
+                return False
+        return True
 
     def _next_boundary(self, cell: int) -> int:
         return cell + TICK - (cell - self._phase) % TICK
@@ -160,8 +170,10 @@ class Pairing:
         """Pass over the next tick, if its turn has come and nothing about it is in doubt."""
         start, compensators = self._head, self.compensators.values()
         lost = self._lost_ticks(stop)
-        is_due = (start // TICK + self._turn) % SHARE_TICKS < self.share * SHARE_TICKS
-        if (is_due and not lost) or self.fault:
+        place = (start // TICK + self._turn) % SHARE_TICKS
+        may_wait = not place and self._waited < SHARE_TICKS
+        self._waited = self._waited + 1 if may_wait else 0
+        if (place < self.share * SHARE_TICKS and not (lost or may_wait)) or self.fault:
             return None
         if not all(compensator.tracker.is_calm for compensator in compensators):
             return None
@@ -170,12 +182,12 @@ class Pairing:
             self._gated = max(self._gated, stop)
             self._turn -= lost  # or the stream's share could fall in a gap time after time
         else:
-            processed = self.compensators[Role.PROCESSED]
-            lag = processed.tracker.alignment(start).lag
-            facing = aligned_cells(processed.track, start, stop, lag)
+            lag = self.output.tracker.alignment(start).lag
+            facing = aligned_cells(self.output.track, start, stop, lag)
             output = weigh_output(self._gated_cells(start, stop), facing)
-            if output.quiet or not output.present:
+            if output.quiet or not output.present or (may_wait and output.speech):
                 return None
+            self._turn -= may_wait  # a share that fell in a pause would give no score
             self._mute.observe(output, 0)
             speech = output.speech
         if self._committed < start:
@@ -196,22 +208,21 @@ class Pairing:
             return 0
         gap_end = self._head + (int(present.argmax()) or len(present))
         count = max((gap_end - stop) // TICK + 1, 0)
-        compensators = self.compensators.values()
-        while count and not all(each.covers(stop + (count - 1) * TICK) for each in compensators):
+        while count and not self._is_covered(stop + (count - 1) * TICK):
             count -= 1
         return count
 
     def _examine(self, start: int, stop: int, deadline: Deadline) -> None:
         cells = self._gated_cells(start, stop)
         self._head = stop
-        for role, compensator in self.compensators.items():
+        for compensator in self.compensators.values():
             if stop <= compensator.examined:
                 continue
             compensator.examined = stop
             tracker = compensator.tracker
             lag = tracker.alignment(start).lag
             output = weigh_output(cells, aligned_cells(compensator.track, start, stop, lag))
-            if role is Role.PROCESSED:
+            if compensator is self.output:
                 over = compensator.ends_early(stop) if self.lead.closed else deadline.silent
                 self._arrival.observe(
                     output, deadline.now, gone=over and not compensator.covers(stop)
@@ -223,15 +234,15 @@ class Pairing:
             speech = 0 if silent else output.voiced
             tracker.examine(Span(start, stop, speech, output.dead, sounding))
             # An input that is not found must not hold back the output's scores.
-            unfound = role is Role.INPUT and not tracker.trusted
-            if silent or (unfound and self.compensators[Role.PROCESSED].tracker.ready > start):
+            unfound = compensator is not self.output and not tracker.trusted
+            if silent or (unfound and self.output.tracker.ready > start):
                 tracker.settle(final=False)
 
     def _commit(self) -> Iterator[Tick]:
-        trackers = [compensator.tracker for compensator in self.compensators.values()]
         while (start := self._committed) < self._head:
             stop = self._tick_end(start)
-            for tracker in trackers:
+            for compensator in self.compensators.values():
+                tracker = compensator.tracker
                 if tracker.ready < stop or not (self.finished or tracker.has_seen(stop)):
                     return
             self._committed = stop
@@ -247,10 +258,15 @@ class Pairing:
         if copy := lead.wide:
             wide = np.empty((rows, (stop - start) * copy.cell), np.float32)
             wide[0] = copy.samples.read(start * copy.cell, stop * copy.cell)
-        processed = self.compensators[Role.PROCESSED]
+        processed = self.output
         changes, splices = processed.render(start, stop, audio[1], cells[1], _row(wide, 1))
-        if source := self.compensators.get(Role.INPUT):
+        exact = processed.tracker.is_exact(start)
+        sent = [lead.as_sent(start, stop), processed.as_sent(start, stop)]
+        if rows > 2:
+            source = self.compensators[Role.INPUT]
             source.render(start, stop, audio[2], cells[2], _row(wide, 2))
+            exact = exact and source.tracker.is_exact(start)
+            sent.append(source.as_sent(start, stop))
             if not cells[2, :, PRESENT].any():
                 audio, cells, wide = audio[:2], cells[:2], _row(wide, slice(2))
         if fault:
@@ -264,19 +280,9 @@ class Pairing:
                 wide[1] = 0
         seconds = lead.first_position / lead.sample_rate + start / CELLS_PER_SECOND
         length = min(stop * lead.cell, lead.length) - start * lead.cell
-        exact = all(
-            compensator.tracker.is_exact(start) for compensator in self.compensators.values()
-        )
         fields = (seconds, audio, cells, length, output.speech, dead, exact, fault, changes, wide)
-        sent, growth = self._as_sent(start, stop)[: len(audio)], processed.growth.seconds
+        sent, growth = sent[: len(audio)] if any(sent) else [], processed.growth.seconds
         return Tick(*fields, splices, sent, len(audio) < rows, growth, processed.tracker.speed)
-
-    def _as_sent(self, start: int, stop: int) -> list[Sent | None]:
-        rows = [self.lead.as_sent(start, stop)]
-        for role in (Role.PROCESSED, Role.INPUT):
-            if compensator := self.compensators.get(role):
-                rows.append(compensator.as_sent(start, stop))
-        return rows if any(rows) else []
 
     def _trim(self) -> None:
         oldest_audio = oldest_envelope = self._committed

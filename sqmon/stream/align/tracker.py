@@ -76,6 +76,11 @@ class DelayTracker:
         return self.unaligned or self._doubts.hears_other_sound
 
     @property
+    def is_astray(self) -> bool:
+        """Whether the audio that is given out now is known not to be the lead's."""
+        return self.unaligned or self._doubts.outlast_a_mute
+
+    @property
     def unseen(self) -> int:
         """By how many cells the true lag may be greater than the assumed one."""
         return max(math.ceil((self._lags()[1] - self.lag) / self._cell), 0)
@@ -159,7 +164,8 @@ class DelayTracker:
                 self.state = Tracking.UNALIGNED
         if final and self._head < self._held.learning_until:
             self._review()
-        doubts.forget_dead()
+        if not final:
+            doubts.forget_dead()
         self._held.ready = self._head
 
     def _move_head(self, stop: int) -> None:

@@ -89,7 +89,7 @@ class Evidence:
         """Whether any of the recent speech came out, for a detector to find fault with."""
         if self.enhancement.lost_share > ALL_LOST:
             return False
-        return self.levels.dropout_cells() < self.output.speech_cells
+        return self.levels.dropout_cells < self.output.speech_cells
 
     def observe(self, tick: Tick) -> None:
         if tick.speech:

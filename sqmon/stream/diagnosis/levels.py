@@ -33,6 +33,7 @@ class Levels(NamedTuple):
 
 class LevelMeter:
     def __init__(self, cell: int) -> None:
+        self.dropout_cells = 0.0  # in recent speech
         self._cell = cell
         self._speech = np.zeros((3, DROPOUT_TICKS, 7))
         self._state = np.zeros(4, np.int64)
@@ -44,14 +45,12 @@ class LevelMeter:
 
         Return how many cells of speech had a dead output, and the gain in power of this moment.
         """
-        return _observe(cells, dead, kinds, self._speech, self._state)
+        dropouts, self.dropout_cells, gain = _observe(cells, dead, kinds, self._speech, self._state)
+        return dropouts, gain
 
     def levels(self, row: int, floor: float, lull: float) -> Levels:
         cells, power, flat = _summarise(self._speech[row], self._state[_TICKS])
         return Levels(cells, power, flat / (max(cells, 1) * self._cell), floor, lull)
-
-    def dropout_cells(self) -> float:
-        return float(self._speech[1, :, _DROPOUTS].sum())
 
     def ticks_at_ceiling(self, tolerance: float = CEILING_TOLERANCE) -> int:
         """In how many recent ticks of speech the output reached its highest peak."""
@@ -67,7 +66,7 @@ class LevelMeter:
 @brief_kernel
 def _observe(
     cells: Float32Array, dead: bool, kinds: IntArray, speech: FloatArray, state: IntArray
-) -> tuple[int, float]:
+) -> tuple[int, float, float]:
     spoken, music = 0, False
     for index in range(len(kinds)):
         music |= cells[0, index, SOUND] > cells[0, index, VOICE]
@@ -89,7 +88,10 @@ def _observe(
     usual_gain = min(_gain(speech, state[_TICKS], plain_int(DROPOUT_TICKS)), 1.0)
     dropouts = spoken if dead else _count_dropouts(cells, kinds, usual_gain, state)
     speech[1, slot, _DROPOUTS] += dropouts
-    return dropouts, _gain(speech, state[_TICKS], plain_int(GAIN_TICKS))
+    recent = 0.0
+    for tick in range(DROPOUT_TICKS):
+        recent += speech[1, tick, _DROPOUTS]
+    return dropouts, recent, _gain(speech, state[_TICKS], plain_int(GAIN_TICKS))
 
 
 @inner_kernel

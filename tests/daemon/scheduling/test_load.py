@@ -5,10 +5,13 @@ import time
 
 import numpy as np
 
+from sqmon.config import load_config
 from sqmon.daemon.scheduling import policy
 from sqmon.daemon.scheduling.inbox import Inbox
+from sqmon.daemon.scheduling.live_stream import LiveStream
 from sqmon.daemon.scheduling.policy import LoadPolicy
 from sqmon.daemon.scheduling.workers import Outcome, Task, Workers
+from sqmon.stream.events import CallEnded, WindowScored
 from sqmon.stream.monitor import Monitor
 from sqmon.wire import Block, Metadata, Role
 from tests.daemon.routing import call
@@ -91,6 +94,31 @@ def test_urgent_task_goes_first_and_none_takes_a_turn_unasked():
     wait_for(lambda: len(taken) > 5)
     workers.stop()
     assert taken[:6] == ["plain", "urgent", "urgent", "plain", "timed", "timed"]
+
+
+def test_paused_turns_go_on_together_and_do_not_wait_for_ever():
+    workers, taken = Workers(LoadPolicy(1)), []
+
+    def task(name):
+        return Task(lambda: taken.append(name) or Outcome(None, paused=taken.count(name) == 1))
+
+    workers.wake([task("a"), Task(lambda: Outcome(0.0)), task("b")])
+    workers.start()
+    wait_for(lambda: len(taken) == 4)
+    workers.stop()
+    assert sorted(taken) == ["a", "a", "b", "b"]
+
+
+def test_call_that_is_ended_in_a_paused_turn_loses_no_window():
+    group, results = load_config(measures="segsnr").groups[0], []
+    stream = LiveStream("call", group, results.append, LoadPolicy(1), 0.0, checkpoints=False)
+    for _, block in call("call"):
+        stream.inbox.put(block, time.monotonic(), 1 << 30)
+    while not stream.take_turn(time.monotonic())[0].paused:
+        pass
+    stream.finish("shutdown")
+    kinds = [type(event) for result in results for event in result.events]
+    assert WindowScored in kinds and kinds[-1] is CallEnded
 
 
 def test_step_of_the_system_clock_stalls_no_stream(router, monkeypatch):

@@ -179,6 +179,22 @@ def test_crossed_stream_is_unaligned_and_its_pauses_are_no_mute(talker, codec, r
 
 
 @each_path
+@pytest.mark.parametrize("crossed", [False, True])
+def test_mute_ends_in_scoring_only_if_the_right_speech_comes_back(talker, codec, room, crossed):
+    x, y, rate = path(talker, codec, room=room)
+    x, y = np.tile(x, 2), np.tile(y, 2)
+    other = np.resize(speech(rate)[::-1][rate:], len(y))
+    other *= np.arange(len(y)) % (3 * rate) < 1.5 * rate
+    output = np.r_[y[: 8 * rate], np.zeros(3 * rate), (other if crossed else y)[11 * rate :]]
+    run = play(both(x, output, rate))
+    after = run.states[run.states.index("muted") + 1 :]
+    if crossed:
+        assert after == ["unaligned"] and run.entered("unaligned") < 11 + 7
+    else:
+        assert after[-1] == "scoring" and "unaligned" not in after
+
+
+@each_path
 @pytest.mark.parametrize(("at", "seconds"), [(0.3, 2), (0.82, 2), (0.5, 3.5)])
 def test_speech_that_is_cut_out_of_a_file_counts_as_lost(talker, codec, room, at, seconds):
     x, y, rate = path(talker, codec, room=room)

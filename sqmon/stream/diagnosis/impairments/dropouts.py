@@ -32,4 +32,4 @@ class Dropouts(Detector):
             buried = decibels(enhanced.speech_in, enhanced.noise_in) < BURIED_SNR_DB
             most = self.limit(LOST_SHARE_IF_BURIED if buried else LOST_SHARE)
             return cut or enhanced.lost_share >= most
-        return self.evidence.levels.dropout_cells() >= self.limit(DEAD_CELLS)
+        return self.evidence.levels.dropout_cells >= self.limit(DEAD_CELLS)
