@@ -64,12 +64,15 @@ class Load:
         self.muted: list[int] = []
         self.crossed: list[int] = []
         self.began = np.zeros(max(most, streams))  # each stream's start, in Unix time
+        self.other_talk = np.zeros(len(self.began))  # seconds of it in each crossed output
         self.seconds = 0.0  # of audio, over all streams
         self._length = length * BLOCKS_PER_SECOND
         self._speed, self._size = speed, rate // BLOCKS_PER_SECOND
         pcm = np.stack(recordings or coded(rate))
         # By recording, block, role and sample.
         self._blocks = pcm.reshape(*pcm.shape[:2], -1, self._size).swapaxes(1, 2).copy()
+        levels = self._blocks.std(axis=3, dtype=np.float32)
+        self._talks = levels > levels.max() / 100
         self._messages = self._template(len(self.began), rate)
         self._link = connect(endpoint)
         self._stopping = threading.Event()
@@ -126,6 +129,7 @@ class Load:
             if crossed := self.crossed.copy():
                 elsewhere = kinds[crossed], (places[crossed] + length // 2) % length, Role.PROCESSED
                 messages["pcm"][crossed, Role.PROCESSED] = self._blocks[elsewhere]
+                self.other_talk[crossed] += self._talks[elsewhere] / BLOCKS_PER_SECOND
             messages["pcm"][self.muted, Role.PROCESSED] = 0
             self._link.sendall(messages.view(np.uint8))
             messages["position"] += self._size

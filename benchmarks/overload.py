@@ -20,6 +20,8 @@ SETTLE_SECONDS = 60
 HEALTHY = r'load-(?!000)\d{3}(?:[02468][048]|[13579][26])"'
 OUTAGE_SECONDS, OUTAGE_SHARE = 40, 0.9
 WRONG_STATES = ("stalled", "no_output", "muted")
+# A call that is crossed while the other talker pauses is silent, and so rightly `muted` at first.
+PAUSE_SECONDS, TALK_SECONDS = 0.9, 0.3
 
 
 def _seconds_until_muted(daemon: Running, load: Load, index: int) -> float:
@@ -96,10 +98,14 @@ def outage(config: Path, cores: int, most: int) -> bool:
         time.sleep(FILL_SECONDS)
         load.crossed, began = list(range(round(OUTAGE_SHARE * most))), time.monotonic()
         crossed = set(load.crossed)
+        time.sleep(PAUSE_SECONDS)
+        silent = crossed.intersection(np.flatnonzero(load.other_talk < TALK_SECONDS).tolist())
         while (seconds := time.monotonic() - began) < OUTAGE_SECONDS:
             scrape = daemon.scrape()
             shown = dict.fromkeys(_streams_in(scrape, "unaligned"), seconds) | shown
-            wrong.update(*(_streams_in(scrape, state) for state in WRONG_STATES))
+            states = {state: _streams_in(scrape, state) for state in WRONG_STATES}
+            states["muted"] -= silent - shown.keys()
+            wrong.update(*states.values())
             lag = max(lag, scrape.total("lag_seconds"))
             time.sleep(1)
         load.crossed, began = [], time.monotonic()
@@ -109,10 +115,11 @@ def outage(config: Path, cores: int, most: int) -> bool:
     times = [shown.get(index, float("inf")) for index in crossed]
     targets = [
         Target("Calls with the wrong audio", len(crossed)),
+        Target("Of those, silent at first", len(silent)),
         Target("They show as unaligned, median", float(np.median(times)), "s"),
         Target("They show as unaligned, at worst", max(times), "s", 15),
         Target("Healthy calls that showed as unaligned", len(shown.keys() - crossed), "", 0),
-        Target("Calls that showed as stalled, no_output or muted", len(wrong), "", 0),
+        Target("Calls wrongly shown as stalled, no_output or muted", len(wrong), "", 0),
         Target("Lag, at worst", lag, "s"),
         Target("All are aligned again after", recovery, "s", 30),
     ]

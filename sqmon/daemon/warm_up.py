@@ -12,13 +12,14 @@ from typing import Any
 
 import numpy as np
 
+from sqmon.audio.sound import Sound
 from sqmon.cores import usable_cores
 from sqmon.dsp.cells import measure_cells
 from sqmon.measures.registry import SCORES, parse_keys
+from sqmon.scoring.findings import blocks_of, examine
 from sqmon.speech import SAMPLE_RATE, bundled_speech
 from sqmon.stream.ingest.track import Track
 from sqmon.stream.settings import MonitorSettings
-from sqmon.stream.whole import replay
 from sqmon.wire import Role
 
 SECONDS = 4
@@ -62,8 +63,7 @@ def _score_speech(measures: tuple[str, ...]) -> None:
         audio: dict[Role, Any] = {Role.REFERENCE: reference, Role.PROCESSED: processed}
         audio[Role.INPUT] = ((reference + 2 * hiss) * 2**14).astype(np.int16)
         settings = MonitorSettings(step=SECONDS, measures=measures, max_delay=max_delay)
-        for _ in replay({role: (each, SAMPLE_RATE) for role, each in audio.items()}, settings):
-            pass
+        examine(blocks_of({role: Sound(x, SAMPLE_RATE) for role, x in audio.items()}), settings)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """The live machinery, applied to whole signals."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, groupby
 from typing import NamedTuple
 
@@ -25,13 +25,10 @@ from sqmon.stream.align.mute import weigh_output
 from sqmon.stream.align.pairing import TICK
 from sqmon.stream.align.steps import Step, fade_from
 from sqmon.stream.align.tracker import DelayTracker
-from sqmon.stream.events import Event
 from sqmon.stream.ingest.ring import Ring
 from sqmon.stream.ingest.track import Anchor, Track
-from sqmon.stream.settings import MonitorSettings
 from sqmon.stream.status import State
 from sqmon.stream.windows.active_speech import ActiveSpeech
-from sqmon.wire import Block, Role
 
 SPEECH_TO_GATE = cells_in(0.5)
 LONGEST_CUT = 10  # seconds
@@ -154,22 +151,6 @@ def speech_seconds(signal: Signal, rate: int, where: BoolArray | slice = np.s_[:
     _mark_speech(track := Track.of(signal.astype(np.float32, copy=False), rate))
     voices = track.cells.read(0, track.cells.end)[:, VOICE]
     return int(np.count_nonzero(voices[chosen[:: track.cell]])) / CELLS_PER_SECOND
-
-
-def replay(
-    audio: Mapping[Role, tuple[Float32Array, int]], settings: MonitorSettings
-) -> Iterator[Event]:
-    """Yield the events that the daemon would give for these signals and their sample rates."""
-    from sqmon.stream.monitor import Monitor  # aligning alone needs no scorer
-
-    monitor = Monitor(settings)
-    seconds = max(len(samples) // rate for samples, rate in audio.values())
-    for second in range(seconds + 1):
-        for role in sorted(audio, reverse=True):
-            samples, rate = audio[role]
-            if len(part := samples[second * rate : (second + 1) * rate]):
-                yield from monitor.push(Block.of(role, part, rate, second * rate), float(second))
-    yield from monitor.finish()
 
 
 def _ticks(lead: Track) -> Iterator[tuple[int, int]]:

@@ -10,7 +10,7 @@ from sqmon.stream.monitor import MOST_DEAR_STRETCH
 # for that and for the other streams' turns must leave a score visible within a second.
 GATHER_SECONDS, SAMPLING_GATHER_SECONDS = 0.4, 0.5
 LONGEST_TURN = 0.05  # then the other streams get theirs, whatever this one sends
-LONGEST_PAUSE = 0.04  # of a turn, while windows are gathered to be scored together
+LONGEST_PAUSE = 0.1  # of a turn, while windows are gathered to be scored together
 SPARE_AFTER = 0.1  # seconds that a turn waits before a further thread takes it
 REVIEW_SECONDS = 1.0
 LATE, PUNCTUAL = 0.6, 0.2  # seconds that turns wait, on average
