@@ -1,14 +1,15 @@
 """Decodes payloads with FFmpeg, and tells those that are not what they are said to be."""
 
-from collections import deque
-from collections.abc import Iterable, Sequence
 from typing import Any, cast
 
 import av
 import numpy as np
 from numpy.typing import NDArray
 
+from sqmon.dsp.jit import brief_kernel
 from sqmon.rtp.formats import PayloadFormat
+from sqmon.rtp.octets import Octets, Records, read8
+from sqmon.rtp.packet import Packets, ticks_between
 
 Pcm = NDArray[np.int16]
 
@@ -37,13 +38,12 @@ class Decoder:
         self._context = context
         self._context.sample_rate, self._context.layout = self.rate, "mono"
 
-    def ticks(self, payload: bytes) -> int:
-        """How long a payload lasts on the RTP clock; 0 if it is malformed."""
-        ticks, rest = divmod(len(payload), self._tick_bytes)
-        return 0 if rest else ticks
+    def measure(self, packets: Packets) -> None:
+        """Note in each packet how long it lasts on the RTP clock; 0 if it is malformed."""
+        _measure_by_size(packets.rows, self._tick_bytes)
 
-    def decode(self, payloads: Sequence[bytes]) -> Pcm:
-        samples: Pcm = np.concatenate(self._frames(b"".join(payloads), np.int16))
+    def decode(self, packets: Packets) -> Pcm:
+        samples: Pcm = np.concatenate(self._frames(packets.joined().tobytes(), np.int16))
         if self.coding.channels > 1:
             samples = samples.reshape(-1, self.coding.channels).mean(axis=1).astype(np.int16)
         return samples
@@ -60,18 +60,13 @@ class OpusDecoder(Decoder):
         super().__init__(coding)
         self._held: NDArray[Any] = np.zeros(_OPUS_SLACK, np.float32)
 
-    def ticks(self, payload: bytes) -> int:
-        if len(payload) < 2:
-            return 0
-        code = payload[0] & 3
-        frames = payload[1] & 0x3F if code == 3 else min(code + 1, 2)
-        ticks = frames * _OPUS_FRAMES[payload[0] >> 3]
-        return ticks if ticks <= _LONGEST_OPUS else 0
+    def measure(self, packets: Packets) -> None:
+        _measure_opus(*packets)
 
-    def decode(self, payloads: Sequence[bytes]) -> Pcm:
+    def decode(self, packets: Packets) -> Pcm:
         pieces, length = [self._held], 0
-        for payload in payloads:
-            length += (ticks := self.ticks(payload))
+        for payload, ticks in zip(packets.payloads(), packets.rows["ticks"].tolist(), strict=True):
+            length += ticks
             try:
                 pieces += self._frames(payload, np.float32)
             except av.FFmpegError:
@@ -85,6 +80,25 @@ class OpusDecoder(Decoder):
         return np.fmin(np.fmax(scaled, -32768), 32767).astype(np.int16)
 
 
+@brief_kernel
+def _measure_by_size(packets: Records, tick_bytes: int) -> None:
+    for packet in packets:
+        ticks, rest = divmod(packet.stop - packet.start, tick_bytes)
+        packet.ticks = 0 if rest else ticks
+
+
+@brief_kernel
+def _measure_opus(packets: Records, data: Octets) -> None:
+    for packet in packets:
+        ticks = 0
+        if packet.stop - packet.start >= 2:
+            first = read8(data, packet.start)
+            code = first & 3
+            frames = read8(data, packet.start + 1) & 0x3F if code == 3 else min(code + 1, 2)
+            ticks = frames * _OPUS_FRAMES[first >> 3]
+        packet.ticks = ticks if ticks <= _LONGEST_OPUS else 0
+
+
 def open_decoder(coding: PayloadFormat) -> Decoder:
     return OpusDecoder(coding) if coding.name == "opus" else Decoder(coding)
 
@@ -93,31 +107,41 @@ class PayloadCheck:
     """Tells SRTP and a wrongly named codec, neither of which may be decoded as noise and scored."""
 
     def __init__(self) -> None:
-        self._misfits: deque[bool] = deque(maxlen=_STEPS_KEPT)
+        self._misfits = self._steps = 0  # a bit for each of the last steps, and their count
         self._bytes = b""
         self._misfit = self._random = self._heard = False
 
-    def fits(
-        self, coding: PayloadFormat, payloads: Iterable[bytes], steps: Iterable[tuple[int, int]]
-    ) -> bool:
-        """`steps` are the ticks that payloads last, each with those to the packet after it."""
-        excess = [ticks - step for ticks, step in steps if step <= coding.clock * _LONGEST_STEP]
-        if coding.name == "opus":  # a random first byte gives a random length
-            self._misfits += (abs(over) > _OPUS_SLACK for over in excess)
-        else:  # SRTP's tag makes a payload outlast its timestamps
-            self._misfits += (over > 1 for over in excess)
-            self._look_at_bytes(payloads)
-        if len(self._misfits) >= _LEAST_STEPS:
-            share = sum(self._misfits) / len(self._misfits)
+    def fits(self, coding: PayloadFormat, packets: Packets) -> bool:
+        """The packets have been measured."""
+        opus = coding.name == "opus"
+        self._misfits, steps = _note_misfits(packets.rows, coding.clock, opus, self._misfits)
+        self._steps = min(self._steps + steps, _STEPS_KEPT)
+        if not (opus or self._heard):
+            self._look_at_bytes(packets)
+        if self._steps >= _LEAST_STEPS:
+            share = self._misfits.bit_count() / self._steps
             self._misfit = share > _MISFIT_SHARES[self._misfit]
         return not (self._misfit or self._random)
 
-    def _look_at_bytes(self, payloads: Iterable[bytes]) -> None:
+    def _look_at_bytes(self, packets: Packets) -> None:
         """No sound makes all bytes equally likely. Noise that starts later is a fault to score."""
-        if self._heard:
-            return
-        self._bytes += b"".join(payloads)
+        self._bytes += packets.joined().tobytes()
         if len(self._bytes) >= _BYTES_TO_JUDGE:
             counts = np.bincount(np.frombuffer(self._bytes, np.uint8), minlength=256)
             self._random = bool(256 * counts.var() / counts.mean() < _UNIFORM_CHI_SQUARE)
             self._heard, self._bytes = not self._random, b""
+
+
+@brief_kernel
+def _note_misfits(packets: Records, clock: int, opus: bool, misfits: int) -> tuple[int, int]:
+    """Shift in a bit for each step from a packet to the next. Also return the count of steps."""
+    steps = 0
+    for index in range(1, len(packets)):
+        before, after = packets[index - 1], packets[index]
+        step = ticks_between(before.timestamp, after.timestamp)
+        if not after.missing and step <= clock * _LONGEST_STEP:
+            # In Opus a random first byte gives a random length. In the other codecs, SRTP's tag
+            # makes a payload outlast its timestamps.
+            misfit = abs(before.ticks - step) > _OPUS_SLACK if opus else before.ticks - step > 1
+            misfits, steps = (misfits << 1 | misfit) & ((1 << _STEPS_KEPT) - 1), steps + 1
+    return misfits, steps

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from sqmon.dsp.arrays import FloatArray
 from sqmon.dsp.cells import CELLS_PER_SECOND, cells_in
+from sqmon.dsp.jit import brief_kernel
+from sqmon.rtp.codecs import Pcm
 from sqmon.rtp.playout import Chunk, Hole
 
 BAND_RATE = 4000  # the envelope is of a band that every codec carries
@@ -52,23 +54,8 @@ class Envelope:
         self._power = np.zeros(KEPT)
 
     def add(self, chunks: Iterable[Chunk]) -> None:
-        for position, rate, samples in chunks:
-            factor = rate // BAND_RATE
-            count = len(samples) // factor
-            if count < 2:
-                continue
-            rows = samples[: count * factor].astype(np.float32).reshape(count, factor)
-            # NumPy is slow along an axis of two or four, so those are added as columns.
-            slow = np.einsum("ij->i", rows) if factor > 4 else sum(rows.T[1:], rows.T[0])
-            step = slow[1:] - slow[:-1]
-            first, rest = divmod(position * CELLS_PER_SECOND, rate)
-            cells = (rest + np.arange(1, count) * (factor * CELLS_PER_SECOND)) // rate
-            power = np.bincount(cells, step * step)[-KEPT:] * (
-                CELLS_PER_SECOND / BAND_RATE / factor**2
-            )
-            stop = first + int(cells[-1]) + 1
-            self._power, self._stop = self._read(stop - KEPT, stop), stop
-            self._power[-len(power) :] += power
+        for position, rate, samples, _ in chunks:
+            self._stop = _add_power(self._power, self._stop, samples, position, rate)
 
     def loudness(self, start: float, stop: float) -> float:
         """The seconds between these times that are within a talker's range of levels."""
@@ -105,6 +92,34 @@ class Envelope:
         if start < end:
             power[start - first : end - first] = self._power[start - oldest : end - oldest]
         return power
+
+
+@brief_kernel
+def _add_power(power: FloatArray, stop: int, samples: Pcm, position: int, rate: int) -> int:
+    """`power` ends at the cell `stop`. Move it on to the end of the samples, and return that."""
+    factor = rate // BAND_RATE
+    count = len(samples) // factor
+    if count < 2:
+        return stop
+    first, rest = divmod(position * CELLS_PER_SECOND, rate)
+    stride = factor * CELLS_PER_SECOND
+    new_stop = first + (rest + (count - 1) * stride) // rate + 1
+    earlier, shift = power.copy(), new_stop - stop
+    for index in range(KEPT):
+        power[index] = earlier[index + shift] if 0 <= index + shift < KEPT else 0.0
+    scale = CELLS_PER_SECOND / BAND_RATE / factor**2
+    cell, before, energy = first - new_stop + KEPT, 0, 0
+    for index in range(count):
+        slow = 0
+        for sample in samples[index * factor : (index + 1) * factor]:
+            slow += sample
+        energy += (slow - before) ** 2 if index else 0
+        before, rest = slow, rest + stride
+        if rest >= rate or index == count - 1:
+            if cell >= 0:
+                power[cell] += energy * scale
+            cell, rest, energy = cell + 1, rest - rate, 0
+    return new_stop
 
 
 def likeness(source: Contour, output: Contour) -> tuple[float, float]:

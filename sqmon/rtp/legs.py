@@ -1,46 +1,48 @@
-"""Sorts datagrams into legs: RTP streams, each with one source, destination and SSRC."""
+"""A leg: an RTP stream with one source, destination and SSRC."""
 
 import math
 from collections import Counter, deque
 from collections.abc import Mapping
-from itertools import count
 
+import numpy as np
+
+from sqmon.rtp.datagrams import Endpoint, Flow, endpoint_text
 from sqmon.rtp.envelope import Envelope
-from sqmon.rtp.formats import COMFORT_NOISE, STATIC_TYPES, PayloadFormat
-from sqmon.rtp.packet import Packet, Reception, is_other_protocol, parse_packet
-from sqmon.rtp.playout import CUT, Chunk, Playout, Waiting
-from sqmon.rtp.sip import Call, Media
-from sqmon.rtp.udp import MALFORMED, Endpoint, endpoint_text
+from sqmon.rtp.formats import COMFORT_NOISE, PayloadFormat
+from sqmon.rtp.packet import CUT, Packets
+from sqmon.rtp.playout import Chunk, Playout
+from sqmon.rtp.reception import Reception
+from sqmon.rtp.sip import Call, Description, Media
 from sqmon.wire import PacketCounts
 
-MOST_LEGS = 4000
-TOO_MANY = f"packets were skipped, since no more than {MOST_LEGS} streams are followed at once"
-MOST_ON_PROBATION = 10_000
-PROBATION_PACKETS, PROBATION_STEP = 3, 16  # other protocols pass for RTP, but do not count up
-PROBATION_BYTES = 8192
 HISTORY_SECONDS = 8.0
 SILENT_AFTER = 2.0  # seconds with no packet, after which none is expected for that time
-
-Flow = tuple[Endpoint, Endpoint]
 
 
 class Leg:
     """`chunks` is its recent audio. `sender` and `receiver` are what SDP says of its ends."""
 
     def __init__(
-        self, serial: int, flow: Flow, first: Packet, start: float, table: "LegTable"
+        self,
+        serial: int,
+        flow: Flow,
+        ssrc: int,
+        start: float,
+        named: Mapping[int, PayloadFormat],
+        skipped: Counter[str],
     ) -> None:
-        self.serial, self.flow, self.ssrc = serial, flow, first[0]
+        self.serial, self.flow, self.ssrc = serial, flow, ssrc
         self.source, self.destination = flow
         self.start = self.heard = start
-        self.reception = Reception(first[1])
-        self.playout = Playout(start, table.skipped)
+        self.reception = Reception()
+        self.playout = Playout(start, skipped)
         self.envelope = Envelope(start, self.playout.holes)
         self.chunks: deque[Chunk] = deque()
         self.call: Call | None = None
         self.sender: Media | None = None
         self.receiver: Media | None = None
-        self._formats = self._named = table.formats
+        self._named = named
+        self._adopt([])
         self._addresses = endpoint_text(self.source), endpoint_text(self.destination)
 
     @property
@@ -71,13 +73,9 @@ class Leg:
             "ssrc": f"{self.ssrc:08x}",
         }
 
-    def add(self, packet: Packet, arrived: float) -> None:
-        _, sequence, timestamp, payload_type, payload = packet
-        self.heard = arrived
-        if (number := self.reception.number(sequence)) is not None:
-            self.playout.add(number, Waiting(arrived, timestamp, payload_type, payload))
-            if (coding := self._formats.get(payload_type)) and not coding.is_pause:
-                self.reception.time(arrived, timestamp, coding.clock)
+    def add(self, packets: Packets) -> None:
+        self.heard = self.reception.take(packets.rows, self._clocks)
+        self.playout.add(packets)
 
     def describe(self, media: Mapping[Endpoint, Media]) -> None:
         """Look its ends up. Behind a NAT only one is known, and a server's port may be shared."""
@@ -86,13 +84,21 @@ class Leg:
             self.call = min(known, key=lambda end: (end.contested, end.call.ended)).call
         receiver, sender = (end if end and end.call is self.call else None for end in ends)
         self.receiver, self.sender = receiver or self.receiver, sender or self.sender
-        self._formats = self._named
-        for end in filter(None, (self.sender, self.receiver)):
-            self._formats = {**self._formats, **end.description.formats}
+        described = [end.description for end in (self.sender, self.receiver) if end]
+        if described != self._described:
+            self._adopt(described)
+
+    def _adopt(self, described: list[Description]) -> None:
+        self._described, self._formats = described, dict(self._named)
+        for description in described:
+            self._formats |= description.formats
+        self._srtp = bool(described) and all(each.encrypted for each in described)
+        self._clocks = np.zeros(CUT + 1, np.int32)
+        for number, coding in self._formats.items():
+            self._clocks[number] = 0 if coding.is_pause else coding.clock
 
     def play(self, now: float = math.inf) -> None:
-        ends = [end.description.encrypted for end in (self.sender, self.receiver) if end]
-        chunks = self.playout.play(now, self._formats, srtp=bool(ends) and all(ends))
+        chunks = self.playout.play(now, self._formats, self._srtp)
         self.chunks += chunks
         self.envelope.add(chunks)
 
@@ -106,66 +112,3 @@ class Leg:
             self.chunks.popleft()
         while holes and holes[0].stop < oldest:
             holes.popleft()
-
-
-class LegTable:
-    """`named` are the payload types that the user has named. SDP comes before them."""
-
-    def __init__(
-        self,
-        named: Mapping[int, PayloadFormat],
-        skipped: Counter[str],
-        media: Mapping[Endpoint, Media],
-    ) -> None:
-        self.formats: Mapping[int, PayloadFormat] = {**STATIC_TYPES, **named}
-        self.skipped = skipped
-        self.flows: dict[Flow, dict[int, Leg]] = {}  # by SSRC, the oldest first
-        self.legs: dict[int, Leg] = {}  # by serial number
-        self._media = media
-        self._probation: dict[tuple[Flow, int], list[tuple[int, float, Packet]]] = {}
-        self._serials = count()
-
-    def take(self, arrived: float, flow: Flow, data: bytes, whole: bool = True) -> bool:
-        """Return whether the datagram could be RTP."""
-        if data and not whole:  # its extension and padding may be gone
-            data = bytes([data[0] & 0xC0]) + data[1:12]
-        packet = parse_packet(data)
-        legs = self.flows.get(flow)
-        if packet is None:
-            if legs and not is_other_protocol(data):
-                self.skipped[MALFORMED] += 1
-            return False
-        if not whole:
-            packet = (*packet[:3], CUT, b"")
-        if legs and (leg := legs.get(packet[0])):
-            leg.add(packet, arrived)
-        elif len(data) <= PROBATION_BYTES:
-            self._try(flow, packet, arrived)
-        return True
-
-    def remove(self, leg: Leg) -> None:
-        del self.legs[leg.serial], self.flows[leg.flow][leg.ssrc]
-        if not self.flows[leg.flow]:
-            del self.flows[leg.flow]
-
-    def _try(self, flow: Flow, packet: Packet, arrived: float) -> None:
-        key = flow, packet[0]
-        tried = self._probation.pop(key, [])
-        steps = {(packet[1] - each[1] + 0x8000) % 0x10000 - 0x8000 for *_, each in tried}
-        if any(abs(step) > PROBATION_STEP for step in steps) or len(tried) > PROBATION_STEP:
-            tried = []
-        tried = [each for each in tried if arrived - each[1] < HISTORY_SECONDS]
-        tried.append((next(self._serials), arrived, packet))
-        if len({each[1] for *_, each in tried}) < PROBATION_PACKETS:
-            self._probation[key] = tried
-            if len(self._probation) > MOST_ON_PROBATION:
-                del self._probation[next(iter(self._probation))]
-        elif len(self.legs) >= MOST_LEGS:
-            self.skipped[TOO_MANY] += len(tried)
-        else:
-            serial, start, first = tried[0]
-            leg = self.legs[serial] = Leg(serial, flow, first, start, self)
-            self.flows.setdefault(flow, {})[leg.ssrc] = leg
-            leg.describe(self._media)
-            for _, time, each in tried:
-                leg.add(each, time)

@@ -5,8 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from sqmon.rtp.datagrams import Flow
 from sqmon.rtp.envelope import Contour, find_alike, likeness
-from sqmon.rtp.legs import Flow, Leg
+from sqmon.rtp.legs import Leg
 from sqmon.rtp.sip import Call
 
 LEAST_SOUND = 1.2  # seconds, to match by

@@ -55,7 +55,7 @@ class _Feed:
             if stop <= start:
                 return
             samples = np.zeros(stop - start, "<i2")
-            for position, chunk_rate, audio in chunks:
+            for position, chunk_rate, audio, _ in chunks:
                 if chunk_rate != rate or position >= stop:
                     break
                 part = audio[max(start - position, 0) : stop - position]

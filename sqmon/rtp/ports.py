@@ -3,11 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
+from sqmon.rtp.datagrams import MALFORMED, Datagram, Endpoint, Flow, endpoint_text
 from sqmon.rtp.formats import PayloadFormat
-from sqmon.rtp.legs import Flow, Leg, LegTable
+from sqmon.rtp.legs import Leg
 from sqmon.rtp.outlet import Outlet
 from sqmon.rtp.packet import is_other_protocol
-from sqmon.rtp.udp import MALFORMED, Endpoint, endpoint_text
+from sqmon.rtp.table import LegTable
 from sqmon.wire import Block, Role
 
 TAKEOVER_SECONDS = 0.3  # of silence, after which another sender to the port is listened to
@@ -29,18 +30,23 @@ class PortStreams:
         timeout: float,
         epoch: float,
     ) -> None:
-        self._table = LegTable(named, skipped, {})
+        self._table = LegTable(named, skipped, {}, self._count_stray)
         self._routes, self._timeout, self._epoch = routes, timeout, epoch
         self._with_source = {name for name, role in routes.values() if role is not Role.PROCESSED}
         self._outlets: dict[str, Outlet] = {}
 
     def take(self, arrived: float, flow: Flow, data: bytes) -> None:
-        if self._table.take(arrived, flow, data) or flow in self._table.flows:
-            return
-        if not is_other_protocol(data):
+        self._table.backlog.add(arrived, flow, data)
+        if self._table.backlog.is_full:
+            self._table.sort()
+
+    def _count_stray(self, datagram: Datagram) -> None:
+        """Only RTP should come to these ports, even from a sender that has no leg."""
+        if datagram.flow not in self._table.flows and not is_other_protocol(datagram.payload):
             self._table.skipped[MALFORMED] += 1
 
     def advance(self, now: float) -> Iterator[tuple[str, Block]]:
+        self._table.sort()
         legs = list(self._table.legs.values())
         by_port: defaultdict[Endpoint, list[Leg]] = defaultdict(list)
         for leg in legs:

@@ -7,8 +7,8 @@ from ipaddress import ip_address
 from itertools import count
 from typing import NamedTuple
 
+from sqmon.rtp.datagrams import Endpoint
 from sqmon.rtp.formats import PayloadFormat, parse_format
-from sqmon.rtp.udp import Endpoint
 
 MOST_CALLS = 10_000
 MOST_MEDIA = 32  # of a call, and of one message

@@ -1,15 +1,19 @@
 """A capture as streams: one for each leg, scored against its source if it has one."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
+from sqmon.dsp.jit import brief_kernel
+from sqmon.rtp.datagrams import Datagram, Datagrams
 from sqmon.rtp.formats import PayloadFormat
-from sqmon.rtp.legs import Leg, LegTable
+from sqmon.rtp.legs import Leg
 from sqmon.rtp.matching import Matcher
+from sqmon.rtp.octets import Records
 from sqmon.rtp.outlet import Outlet
 from sqmon.rtp.playout import REORDER_SECONDS
 from sqmon.rtp.sip import Signalling, parse_message
-from sqmon.rtp.udp import Datagram
+from sqmon.rtp.table import LegTable
 from sqmon.wire import Block, Role
 
 TICK = 0.5
@@ -42,40 +46,47 @@ class CaptureStreams:
         self.now = _CLOCK_START
         self._on_end, self._prefix = on_end, prefix
         self._signalling = Signalling()
-        self._table = LegTable(named, skipped, self._signalling.media)
+        self._table = LegTable(named, skipped, self._signalling.media, self._take_sip)
         self._matcher = Matcher(self._table.flows)
         self._outlets: dict[Leg, Outlet] = {}
         self._resumed: dict[Leg, float] = {}  # where a leg's next run starts
         self._ticks = 0
-        self._offset: float | None = None
+        self._offset = math.nan  # from the capture's times to `now`
         self._latest = self.now
 
-    def read(self, datagrams: Iterable[Datagram]) -> Blocks:
-        take = self._table.take
-        for captured, source, destination, data, whole in datagrams:
-            time = self._latest if self._offset is None else captured + self._offset
-            if self._offset is None or not -CLOCK_STEP_BACK < time - self._latest <= HOLD_SECONDS:
-                # The clock was set, or captures were joined.
-                time = self._latest + (HOLD_SECONDS + 1 if time > self._latest else 0)
-                self._offset = time - captured
-            self._latest = time
-            if time >= self.now + TICK:
-                yield from self._advance(time)
-            flow = source, destination
-            if not take(time, flow, data, whole) and (message := parse_message(data)):
-                self._signalling.take(message, flow, time)
+    def read(self, batches: Iterable[Datagrams]) -> Blocks:
+        """The times in the batches are changed to those of `now`."""
+        backlog = self._table.backlog
+        for rows, data in batches:
+            start = timed = 0
+            while start < len(rows):
+                stop, self._offset, self._latest = _retime(
+                    rows, timed, self._offset, self._latest, self.now + TICK
+                )
+                backlog.extend(rows[start:stop], data)
+                if stop < len(rows):
+                    yield from self._advance(self._latest)
+                start, timed = stop, stop + 1
+            if backlog.is_full:
+                self._table.sort()
 
     def wait(self, seconds: float) -> Blocks:
         """Say that a live capture has had no packet for so long."""
         return self._advance(self._latest + seconds)
 
     def finish(self) -> Blocks:
+        self._table.sort()
         legs = self._play(final=True)
         self._matcher.search([leg for leg in legs if leg.is_audio], self._latest, last=True)
         for leg in legs:
             yield from self._end(leg, expected=_is_over(leg))
 
+    def _take_sip(self, datagram: Datagram) -> None:
+        if message := parse_message(datagram.payload):
+            self._signalling.take(message, datagram.flow, datagram.time)
+
     def _advance(self, time: float) -> Blocks:
+        self._table.sort()
         while time >= self.now + TICK:
             self.now += TICK if self._table.legs else (time - self.now) // TICK * TICK
             self._ticks += 1
@@ -167,6 +178,23 @@ class CaptureStreams:
     def _name(self, leg: Leg) -> str:
         labels = leg.labels
         return "-".join((self._prefix, labels["source"], labels["destination"], labels["ssrc"]))
+
+
+@brief_kernel
+def _retime(
+    rows: Records, start: int, offset: float, latest: float, until: float
+) -> tuple[int, float, float]:
+    """Stop at the first datagram from `until` on. Return its index, the offset and its time."""
+    for index in range(start, len(rows)):
+        time = rows[index].time + offset
+        if not -CLOCK_STEP_BACK < time - latest <= HOLD_SECONDS:
+            # It is the first, or the clock was set, or captures were joined.
+            time = latest + (HOLD_SECONDS + 1 if time > latest else 0)
+            offset = time - rows[index].time
+        rows[index].time = latest = time
+        if time >= until:
+            return index, offset, latest
+    return len(rows), offset, latest
 
 
 def _is_over(leg: Leg) -> bool:

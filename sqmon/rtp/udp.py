@@ -3,41 +3,40 @@
 The headers are read by hand, since dpkt's objects would cost more than scoring the audio does.
 """
 
-import struct
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from ipaddress import ip_address
+from typing import Any
 
-from sqmon.rtp.capture import Frame
+import numpy as np
 
-MALFORMED = "malformed packets were skipped"
+from sqmon.dsp.jit import brief_kernel, inner_kernel
+from sqmon.rtp.capture import Frames
+from sqmon.rtp.datagrams import (
+    DATAGRAM,
+    HOST_BYTES,
+    HOST_LENGTH_AT,
+    MALFORMED,
+    PORTS_AT,
+    Datagrams,
+)
+from sqmon.rtp.octets import Octets, Records, copy_into, octets, read8, read16, read32
+
 MOST_FRAGMENTED, MOST_FRAGMENTS = 256, 64
 FRAGMENT_SECONDS = 5.0
 
-Endpoint = tuple[bytes, int]  # a packed address, and a port
-# Its time, source, destination and payload, and whether the capture kept all of that.
-Datagram = tuple[float, Endpoint, Endpoint, bytes, bool]
-
-# By link type: where the EtherType is, if there is one, and where the payload starts.
-_LINKS: dict[int, tuple[int | None, int]] = {
-    1: (12, 14),  # Ethernet
-    113: (14, 16),  # Linux cooked
-    276: (0, 20),  # Linux cooked, version 2
-    **dict.fromkeys((0, 108), (None, 4)),  # BSD loopback
-    **dict.fromkeys((12, 101, 228, 229), (None, 0)),  # bare IP
-}
-_VLAN_TAGS = (b"\x81\x00", b"\x88\xa8", b"\x91\x00")
-_IP_TYPES = (b"\x08\x00", b"\x86\xdd")
+# A link type, where its EtherType is (-1 if it has none), and where its payload starts.
+_LINKS = (
+    (1, 12, 14),  # Ethernet
+    (113, 14, 16),  # Linux cooked
+    (276, 0, 20),  # Linux cooked, version 2
+    *((link_type, -1, 4) for link_type in (0, 108)),  # BSD loopback
+    *((link_type, -1, 0) for link_type in (12, 101, 228, 229)),  # bare IP
+)
+_VLAN_TAGS, _IP_TYPES = (0x8100, 0x88A8, 0x9100), (0x0800, 0x86DD)
 _UDP, _IPV6_FRAGMENT, _IPV6_OPTIONS = 17, 44, (0, 43, 60)
-_IPV4 = struct.Struct("!BxHHHxB2x4s4s").unpack_from
-_IPV6 = struct.Struct("!4xHBx16s16s").unpack_from
-_IPV6_FRAGMENT_HEADER = struct.Struct("!BxHI").unpack_from
-_UDP_HEADER = struct.Struct("!HHH2x").unpack_from
-
-
-def endpoint_text(endpoint: Endpoint) -> str:
-    host, port = endpoint
-    return f"{ip_address(host)}:{port}" if len(host) == 4 else f"[{ip_address(host)}]:{port}"
+_FOUND, _OTHER, _BROKEN, _UNKNOWN_LINK, _FRAGMENT = range(5)  # what a frame turns out to be
+# `end` is where the IP header says that the packet ends.
+_IP = np.dtype([(name, "i8") for name in ("outcome", "end", "identity", "offset", "more")])
 
 
 class _Fragments:
@@ -62,53 +61,114 @@ class _Fragments:
         return None
 
 
-def read_datagrams(frames: Iterable[Frame], skipped: Counter[str]) -> Iterator[Datagram]:
+def read_datagrams(batches: Iterable[Frames], skipped: Counter[str]) -> Iterator[Datagrams]:
     """Other protocols are passed over. What cannot be read is counted in `skipped`."""
     fragments = _Fragments()
-    for time, link_type, frame in frames:
-        if link_type not in _LINKS:
-            skipped[f"packets of link type {link_type}, which is not known, were skipped"] += 1
-            continue
-        type_at, start = _LINKS[link_type]
-        if type_at is not None:
-            while (kind := frame[type_at : type_at + 2]) in _VLAN_TAGS:
+    for frames, data in batches:
+        rows, ips = np.zeros(len(frames), DATAGRAM), np.zeros(len(frames), _IP)
+        if _open_frames(frames, data, rows, ips):
+            for link_type in frames["link_type"][ips["outcome"] == _UNKNOWN_LINK].tolist():
+                skipped[f"packets of link type {link_type}, which is not known, were skipped"] += 1
+            data = _join(fragments, rows, ips, data)
+        count, broken = _open_udp(rows, ips, data)
+        if broken:
+            skipped[MALFORMED] += broken
+        yield Datagrams(rows[:count], data)
+
+
+def _join(fragments: _Fragments, rows: Records, ips: Records, data: Octets) -> Octets:
+    """Point each datagram's last fragment to the whole of it, which is put after the data."""
+    joined = bytearray(data.data)
+    for index in np.flatnonzero(ips["outcome"] == _FRAGMENT):
+        row, (*_, identity, offset, more) = rows[index], ips[index].item()
+        key, piece = (row["flow"].tobytes(), identity), data[row["start"] : row["stop"]].tobytes()
+        if whole := fragments.add(key, row["time"], offset, more > 0, piece):
+            row["start"], row["stop"] = len(joined), len(joined) + len(whole)
+            ips[index] = _FOUND, row["stop"], 0, 0, 0
+            joined += whole
+    return octets(joined)
+
+
+@brief_kernel
+def _open_frames(frames: Records, data: Octets, rows: Records, ips: Records) -> bool:
+    """Give each row its hosts and its IP payload. Return whether any frame needs Python."""
+    unusual = False
+    for index in range(len(frames)):
+        frame, row, ip = frames[index], rows[index], ips[index]
+        content = data[frame.start : frame.stop]
+        ip.outcome, at = _open_link(content, frame.link_type)
+        if ip.outcome == _FOUND:
+            ip.outcome, at = _open_ip(content, at, row.flow, ip)
+        ip.end += frame.start
+        row.time, row.start, row.stop = frame.time, frame.start + at, min(frame.stop, ip.end)
+        unusual |= ip.outcome >= _UNKNOWN_LINK
+    return unusual
+
+
+@inner_kernel
+def _open_link(frame: Octets, link_type: int) -> tuple[int, int]:
+    """Return the outcome, and where the IP header starts."""
+    for known, type_at, start in _LINKS:
+        if known == link_type:
+            while 0 <= type_at <= len(frame) - 2:
+                kind = read16(frame, type_at)
+                if kind not in _VLAN_TAGS:
+                    return _FOUND if kind in _IP_TYPES else _OTHER, start
                 type_at, start = start + 2, start + 4
-            if len(kind) == 2 and kind not in _IP_TYPES:
-                continue
-        try:
-            if datagram := _datagram(time, frame, start, fragments):
-                yield datagram
-        except (struct.error, IndexError, ValueError):
-            skipped[MALFORMED] += 1
+            return _FOUND, start
+    return _UNKNOWN_LINK, 0
 
 
-def _datagram(time: float, frame: bytes, at: int, fragments: _Fragments) -> Datagram | None:
-    version = frame[at] >> 4
-    if version == 4:
-        first, length, identity, flags, protocol, source, destination = _IPV4(frame, at)
-        offset, more = (flags & 0x1FFF) * 8, flags & 0x2000
-        end, at = at + length, at + (first & 15) * 4
-    elif version == 6:
-        length, protocol, source, destination = _IPV6(frame, at)
-        end, at, offset, more = at + 40 + length, at + 40, 0, 0
+@inner_kernel
+def _open_ip(frame: Octets, at: int, flow: Octets, ip: Any) -> tuple[int, int]:
+    """Return the outcome, and where the payload starts."""
+    version = read8(frame, at) >> 4 if at < len(frame) else 0
+    if version == 4 and at + 20 <= len(frame):
+        hosts, size, protocol, flags = at + 12, 4, read8(frame, at + 9), read16(frame, at + 6)
+        ip.end, ip.identity = at + read16(frame, at + 2), read16(frame, at + 4)
+        ip.offset, ip.more = (flags & 0x1FFF) * 8, flags & 0x2000
+        at += (read8(frame, at) & 15) * 4
+    elif version == 6 and at + 40 <= len(frame):
+        hosts, size, protocol = at + 8, 16, read8(frame, at + 6)
+        ip.end, at = at + 40 + read16(frame, at + 4), at + 40
         while protocol in _IPV6_OPTIONS:
-            protocol, at = frame[at], at + 8 + 8 * frame[at + 1]
+            if at + 2 > len(frame):
+                return _BROKEN, 0
+            protocol, at = read8(frame, at), at + 8 + 8 * read8(frame, at + 1)
         if protocol == _IPV6_FRAGMENT:
-            protocol, flags, identity = _IPV6_FRAGMENT_HEADER(frame, at)
-            offset, more, at = flags & ~7, flags & 1, at + 8
+            if at + 8 > len(frame):
+                return _BROKEN, 0
+            protocol, flags = read8(frame, at), read16(frame, at + 2)
+            ip.identity, ip.offset, ip.more = read32(frame, at + 4), flags & ~7, flags & 1
+            at += 8
     else:
-        raise ValueError
+        return _BROKEN, 0
     if protocol != _UDP:
-        return None
-    if offset or more:
-        whole = fragments.add(
-            (source, destination, identity), time, offset, more > 0, frame[at:end]
-        )
-        if whole is None:
-            return None
-        frame, at, end = whole, 0, len(whole)
-    source_port, port, length = _UDP_HEADER(frame, at)
-    if not 8 <= length <= end - at:
-        raise ValueError
-    payload = frame[at + 8 : at + length]
-    return time, (source, source_port), (destination, port), payload, len(payload) == length - 8
+        return _OTHER, 0
+    copy_into(flow, frame[hosts : hosts + size])
+    copy_into(flow[HOST_BYTES:], frame[hosts + size : hosts + 2 * size])
+    flow[HOST_LENGTH_AT] = size
+    return _FRAGMENT if ip.offset or ip.more else _FOUND, at
+
+
+@brief_kernel
+def _open_udp(rows: Records, ips: Records, data: Octets) -> tuple[int, int]:
+    """Move the datagrams to the front of the rows. Return their count, and that of broken ones."""
+    count = broken = 0
+    for index in range(len(rows)):
+        row, ip = rows[index], ips[index]
+        broken += ip.outcome == _BROKEN
+        if ip.outcome != _FOUND:
+            continue
+        at = row.start
+        length = read16(data, at + 4) if at + 8 <= row.stop else 0
+        if not 8 <= length <= ip.end - at:
+            broken += 1
+            continue
+        copy_into(row.flow[PORTS_AT:], data[at : at + 4])
+        row.whole = at + length <= row.stop
+        row.start, row.stop = at + 8, min(at + length, row.stop)
+        if count < index:
+            rows[count] = row
+        count += 1
+    return count, broken

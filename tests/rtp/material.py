@@ -151,6 +151,15 @@ def packed(endpoint):
     return _packed(endpoint[0]), endpoint[1]
 
 
+def batch(packets):
+    from sqmon.rtp.datagrams import Backlog
+
+    backlog = Backlog()
+    for time, source, destination, data in packets:
+        backlog.add(START + time, (packed(source), packed(destination)), data)
+    return backlog.take()
+
+
 def ip_packet(sent):
     (source, source_port), (destination, port) = sent.source, sent.destination
     udp = struct.pack("!HHHH", source_port, port, 8 + len(sent.data), 0) + sent.data

@@ -4,6 +4,7 @@ import io
 import struct
 from collections import Counter
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -13,18 +14,36 @@ from tests.rtp.material import ALICE, BOB, START, Sent
 
 # isort: split
 from sqmon.rtp.capture import CUT_SHORT, CaptureError, read_frames
-from sqmon.rtp.packet import Reception, parse_packet
+from sqmon.rtp.datagrams import MALFORMED
+from sqmon.rtp.packet import NOT_RTP, PACKET, parse_packets
+from sqmon.rtp.reception import Reception
 from sqmon.rtp.sip import parse_message
 from sqmon.rtp.streams import CaptureStreams
-from sqmon.rtp.udp import MALFORMED, read_datagrams
+from sqmon.rtp.udp import read_datagrams
 
 seeded = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 V6 = ("2001:db8::1", 5), ("2001:db8::2", 6)
 
 
-def read(data):
+class Trickle(io.BytesIO):
+    """A pipe that gives a few bytes at a time."""
+
+    def __init__(self, data, most):
+        super().__init__(data)
+        self.most = most
+
+    def read1(self, size):
+        return super().read1(min(size, self.most))
+
+
+def batches(data, skipped, most=2**30):
+    return read_datagrams(read_frames(Trickle(data, most), skipped), skipped)
+
+
+def read(data, most=2**30):
     skipped = Counter()
-    return list(read_datagrams(read_frames(io.BytesIO(data), skipped), skipped)), skipped
+    found = [b.pick(n) for b in batches(data, skipped, most) for n in range(len(b.rows))]
+    return [(time, *flow, payload, whole) for time, flow, payload, whole in found], skipped
 
 
 def pcapng_block(kind, body, order):
@@ -122,6 +141,12 @@ def test_capture_that_is_cut_short_gives_what_came_before(data, length):
     assert len(datagrams) >= length // 700 - 1 and skipped.keys() <= {CUT_SHORT}
 
 
+@pytest.mark.parametrize("data", CAPTURES, ids=["pcap", "pcapng"])
+@pytest.mark.parametrize("most", [3, 100, 5000])
+def test_how_a_pipe_cuts_a_capture_changes_no_datagram(data, most):
+    assert read(data * (1 + (data is CAPTURES[1])), most)[0][-len(CALL) :] == read(data)[0]
+
+
 def test_length_of_gigabytes_is_damage_and_is_not_read():
     datagrams, skipped = read(CAPTURES[0] + struct.pack("<4I", 0, 0, 2**32 - 1, 0) + bytes(64))
     assert len(datagrams) == len(CALL) and CUT_SHORT in skipped
@@ -132,7 +157,7 @@ def run_damaged(data):
     skipped, positions = Counter(), {}
     streams = CaptureStreams({}, skipped, lambda *_: None)
     try:
-        blocks = [*streams.read(read(data)[0]), *streams.finish()]
+        blocks = [*streams.read(batches(data, skipped)), *streams.finish()]
     except CaptureError:
         return
     for name, block in blocks:
@@ -156,16 +181,20 @@ def test_damaged_capture_never_crashes(data, random, changes):
 @seeded
 @given(st.binary(max_size=80), st.integers(0x80, 0xBF))
 def test_rtp_payload_is_a_part_of_its_packet(rest, first):
-    if packet := parse_packet(bytes([first]) + rest):
-        assert packet[4] in rest[11 + 4 * (first & 15) :]
+    packets, _ = parse_packets(m.batch([Sent(0, ALICE, BOB, bytes([first]) + rest)]))
+    if packets.rows["payload_type"] != NOT_RTP:
+        assert (
+            12 + 4 * (first & 15) <= packets.rows["start"] <= packets.rows["stop"] <= 1 + len(rest)
+        )
 
 
 @seeded
 @given(st.integers(0, 2**16 - 1), st.lists(st.integers(0, 90), min_size=1))
 def test_lost_is_expected_less_received_in_any_order(first, offsets):
-    reception = Reception((first + offsets[0]) % 2**16)
-    numbers = [reception.number((first + offset) % 2**16) for offset in offsets]
-    assert numbers == [offset - offsets[0] for offset in offsets]
+    reception, packets = Reception(), np.zeros(len(offsets), PACKET)
+    packets["number"] = [(first + offset) % 2**16 for offset in offsets]
+    reception.take(packets, np.zeros(1, np.int32))
+    assert packets["number"].tolist() == [offset - offsets[0] for offset in offsets]
     assert reception.lost == max(offsets) - min(offsets) + 1 - len(offsets)
 
 

@@ -7,20 +7,18 @@ import pytest
 
 from sqmon.dsp.resample import resample
 from sqmon.measures.algorithms.snr import snr
-from sqmon.rtp import legs as leg_table
 from sqmon.rtp.formats import parse_format
 from sqmon.wire import Role
 from tests.rtp.material import (
     ALICE,
     BOB,
     CODECS,
-    START,
     Sent,
+    batch,
     bye,
     encode,
     in_order,
     leg,
-    packed,
     packet,
     renumbered,
     set_up,
@@ -39,11 +37,7 @@ class Played:
         self.skipped, self.legs = Counter(), []
         streams = CaptureStreams(named, self.skipped, lambda _, leg: self.legs.append(leg))
         packets = in_order(*groups) if sort else [each for group in groups for each in group]
-        datagrams = (
-            (START + time, packed(source), packed(destination), data, True)
-            for time, source, destination, data in packets
-        )
-        self.early = [block for _, block in streams.read(datagrams)]
+        self.early = [block for _, block in streams.read([batch(packets)])]
         self.blocks = self.early + [block for _, block in streams.finish()]
         assert {block.role for block in self.blocks} <= {Role.PROCESSED}
 
@@ -209,6 +203,8 @@ def test_capture_whose_clock_is_set_back_is_read_on():
 
 
 def test_streams_past_the_limit_are_counted_and_skipped(monkeypatch):
+    from sqmon.rtp import table as leg_table
+
     monkeypatch.setattr(leg_table, "MOST_LEGS", 2)
     payloads = encode(SPEECH[:9600], "PCMU")
     played = Played(*(leg(payloads, "PCMU", ALICE, (BOB[0], n), n) for n in (1, 2, 3)))
