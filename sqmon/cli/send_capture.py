@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 LONGEST_PREFIX = 20  # bytes, which leaves a stream's name room for two IPv6 addresses
 _POLL_SECONDS = 0.5
+_GATHER_SECONDS, _FEW_BYTES = 0.002, 4096  # after so little, more is let gather for a batch
 _CAPTURE_LAG = 1.5  # for which tcpdump may hold packets back
 _LONGEST_SLEEP = 1.0  # a longer step of the capture's clock is a time with no calls
 
@@ -32,15 +33,20 @@ class _Pipe(io.RawIOBase):
 
     def __init__(self, file: io.FileIO, on_idle: Callable[[float], None]) -> None:
         self._file, self._on_idle = file, on_idle
+        self._trickles = False
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int | None:
         since = time.monotonic()
+        if self._trickles:
+            time.sleep(_GATHER_SECONDS)
         while not select.select([self._file], [], [], _POLL_SECONDS)[0]:
             self._on_idle(time.monotonic() - since)
-        return self._file.readinto(buffer)
+        size = self._file.readinto(buffer)
+        self._trickles = (size or 0) < _FEW_BYTES
+        return size
 
 
 def send_capture(

@@ -55,6 +55,17 @@ class Decoder:
         ]
 
 
+class G711Decoder(Decoder):
+    """A byte is a sample, so FFmpeg is asked only once what each of them means."""
+
+    def __init__(self, coding: PayloadFormat) -> None:
+        super().__init__(coding)
+        self._table = self._frames(bytes(range(256)), np.int16)[0].copy()
+
+    def decode(self, packets: Packets) -> Pcm:
+        return _look_up(self._table, packets.joined())
+
+
 class OpusDecoder(Decoder):
     def __init__(self, coding: PayloadFormat) -> None:
         super().__init__(coding)
@@ -81,6 +92,14 @@ class OpusDecoder(Decoder):
 
 
 @brief_kernel
+def _look_up(table: Pcm, codes: Octets) -> Pcm:
+    samples = np.empty(len(codes), np.int16)
+    for index in range(len(codes)):
+        samples[index] = table[codes[index]]
+    return samples
+
+
+@brief_kernel
 def _measure_by_size(packets: Records, tick_bytes: int) -> None:
     for packet in packets:
         ticks, rest = divmod(packet.stop - packet.start, tick_bytes)
@@ -100,7 +119,8 @@ def _measure_opus(packets: Records, data: Octets) -> None:
 
 
 def open_decoder(coding: PayloadFormat) -> Decoder:
-    return OpusDecoder(coding) if coding.name == "opus" else Decoder(coding)
+    kinds = {"opus": OpusDecoder, "PCMU": G711Decoder, "PCMA": G711Decoder}
+    return kinds.get(coding.name, Decoder)(coding)
 
 
 class PayloadCheck:

@@ -47,7 +47,7 @@ class Datagrams(NamedTuple):
     data: Octets
 
     def pick(self, index: int) -> Datagram:
-        time, start, stop, whole, flow = _ROW.unpack_from(self.rows, index * _ROW.size)
+        time, start, stop, whole, flow = _ROW.unpack(self.rows[index].tobytes())
         source, destination, source_port, port, size = _FLOW.unpack(flow)
         ends = (source[:size], source_port), (destination[:size], port)
         return Datagram(time, ends, self.data[start:stop].tobytes(), whole)

@@ -1,7 +1,6 @@
-"""Tells legs that carry the same speech, by how its loudness moves. Codecs leave that as it is."""
+"""How the loudness of a leg moves. Codecs leave that as it is."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ from numpy.typing import NDArray
 
 from sqmon.dsp.arrays import FloatArray
 from sqmon.dsp.cells import CELLS_PER_SECOND, cells_in
-from sqmon.dsp.jit import brief_kernel
+from sqmon.dsp.jit import brief_summing_kernel
 from sqmon.rtp.codecs import Pcm
 from sqmon.rtp.playout import Chunk, Hole
 
@@ -21,12 +20,6 @@ SILENCE = 32768**2 * 10 ** (-70 / 10)
 OVER_FLOOR = 10 ** (8 / 10)
 RANGE = 10 ** (-35 / 10)  # under the peak; noise and silence suppression differ below that
 TREND = 15  # cells. Any two talk spurts are alike, so only what is quicker than this counts
-WORD_BITS, WORD_STRIDE, WORD_CELLS = 20, 3, cells_in(3)
-NEIGHBOURS = 4
-LEAST_VOTES = 5
-
-_WORD_TAPS = np.zeros(WORD_BITS * WORD_STRIDE)
-_WORD_TAPS[::WORD_STRIDE] = 2.0 ** np.arange(WORD_BITS)
 
 
 class Contour(NamedTuple):
@@ -81,8 +74,7 @@ class Envelope:
         ranked = np.sort(power[known])
         floor = max(ranked[len(ranked) // 10] * OVER_FLOOR, ranked[-1] * RANGE, SILENCE)
         sounding = known & (power > floor)
-        level = np.log1p(power / floor)
-        detail = level - np.convolve(level, np.full(TREND, 1 / TREND), "same")
+        detail = _less_trend(np.log1p(power / floor))
         return Contour(detail, sounding, np.count_nonzero(sounding[-WINDOW:]) / CELLS_PER_SECOND)
 
     def _read(self, first: int, stop: int) -> FloatArray:
@@ -94,7 +86,18 @@ class Envelope:
         return power
 
 
-@brief_kernel
+@brief_summing_kernel
+def _less_trend(level: FloatArray) -> FloatArray:
+    detail = np.empty(len(level))
+    for cell in range(len(level)):
+        near, total = level[max(cell - TREND // 2, 0) : cell + TREND // 2 + 1], 0.0
+        for index in range(len(near)):
+            total += near[index]
+        detail[cell] = level[cell] - total / TREND
+    return detail
+
+
+@brief_summing_kernel
 def _add_power(power: FloatArray, stop: int, samples: Pcm, position: int, rate: int) -> int:
     """`power` ends at the cell `stop`. Move it on to the end of the samples, and return that."""
     factor = rate // BAND_RATE
@@ -107,66 +110,18 @@ def _add_power(power: FloatArray, stop: int, samples: Pcm, position: int, rate: 
     earlier, shift = power.copy(), new_stop - stop
     for index in range(KEPT):
         power[index] = earlier[index + shift] if 0 <= index + shift < KEPT else 0.0
-    scale = CELLS_PER_SECOND / BAND_RATE / factor**2
-    cell, before, energy = first - new_stop + KEPT, 0, 0
-    for index in range(count):
-        slow = 0
-        for sample in samples[index * factor : (index + 1) * factor]:
-            slow += sample
-        energy += (slow - before) ** 2 if index else 0
-        before, rest = slow, rest + stride
-        if rest >= rate or index == count - 1:
-            if cell >= 0:
-                power[cell] += energy * scale
-            cell, rest, energy = cell + 1, rest - rate, 0
+    slow = np.zeros(count, np.int32)
+    for phase in range(factor):
+        column = samples[phase::factor]
+        for index in range(count):
+            slow[index] += column[index]
+    scale, start = CELLS_PER_SECOND / BAND_RATE / factor**2, 1
+    for cell in range(first, new_stop):
+        end = min(-((rest - (cell + 1 - first) * rate) // stride), count)
+        steps, energy = slow[start - 1 : end], 0.0
+        for index in range(len(steps) - 1):
+            energy += float(steps[index + 1] - steps[index]) ** 2
+        if cell >= new_stop - KEPT:
+            power[cell - new_stop] += energy * scale
+        start = end
     return new_stop
-
-
-def likeness(source: Contour, output: Contour) -> tuple[float, float]:
-    """Return the best correlation over the cells in which the output sounds, and its lag."""
-    cells = slice(LONGEST_LAG, -LONGEST_LEAD)
-    mask = output.sounding[cells].astype(float)
-    detail = output.detail[cells] * mask
-    energies = np.correlate(np.square(source.detail), mask) * (detail @ detail)
-    correlations = np.correlate(source.detail, detail) / np.sqrt(energies + 1e-9)
-    best = int(correlations.argmax())
-    return float(correlations[best]), (LONGEST_LAG - best) / CELLS_PER_SECOND
-
-
-def find_alike(contours: Sequence[Contour]) -> list[list[int]]:
-    """For each contour, list those that may be the same speech, the likeliest first.
-
-    Each cell gives a word of the rises and falls that lead up to it. Sorting brings equal words
-    together, and each votes only for its neighbours, so no contour is compared with all others.
-    """
-    alike: list[list[int]] = [[] for _ in contours]
-    words, cells, owners = [], [], []
-    for index, contour in enumerate(contours):
-        if contour.sound:
-            detail = contour.detail[-WORD_CELLS - len(_WORD_TAPS) - WORD_STRIDE + 1 :]
-            rises = detail[WORD_STRIDE:] > detail[:-WORD_STRIDE]
-            middle = len(_WORD_TAPS) // 2
-            chosen = np.flatnonzero(contour.sounding[-WORD_CELLS - middle : -middle])
-            words.append(np.correlate(rises.astype(float), _WORD_TAPS)[chosen].astype(np.int64))
-            cells.append(chosen)
-            owners.append(np.full(len(chosen), index))
-    if not words:
-        return alike
-    word, cell, owner = map(np.concatenate, (words, cells, owners))
-    order = np.argsort(word * WORD_CELLS + cell, kind="stable")
-    word, cell, owner = word[order], cell[order], owner[order]
-    ballots = []
-    for step in range(1, NEIGHBOURS + 1):
-        same = np.flatnonzero((word[step:] == word[:-step]) & (owner[step:] != owner[:-step]))
-        lags = (cell[same + step] - cell[same]) // 4  # chance agrees on no one lag
-        ballots.append((owner[same] * len(contours) + owner[same + step]) * WORD_CELLS + lags)
-    keys, counts = np.unique(np.concatenate(ballots), return_counts=True)
-    votes: Counter[tuple[int, int]] = Counter()
-    enough = counts >= LEAST_VOTES
-    for key, count in zip(keys[enough].tolist(), counts[enough].tolist(), strict=True):
-        one, other = sorted(divmod(key // WORD_CELLS, len(contours)))
-        votes[one, other] += count
-    for (one, other), _ in votes.most_common():
-        alike[one].append(other)
-        alike[other].append(one)
-    return alike

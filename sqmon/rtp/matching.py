@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from sqmon.rtp.datagrams import Flow
-from sqmon.rtp.envelope import Contour, find_alike, likeness
+from sqmon.rtp.envelope import Contour
 from sqmon.rtp.legs import Leg
+from sqmon.rtp.likeness import find_alike, likeness
 from sqmon.rtp.sip import Call
 
 LEAST_SOUND = 1.2  # seconds, to match by

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import takewhile
 
 import numpy as np
 
@@ -42,7 +43,7 @@ class _Feed:
 
     def read(self, until: float) -> Iterator[tuple[int, bytes]]:
         """Give the position and PCM of what is new, with silence where there is no audio."""
-        chunks = [chunk for chunk in self.leg.chunks if chunk.end > self.sent + 1e-6]
+        chunks = [*takewhile(lambda c: c.end > self.sent + 1e-6, reversed(self.leg.chunks))][::-1]
         while True:
             while chunks and chunks[0].end <= self.sent + 1e-6:
                 del chunks[0]

@@ -1,5 +1,6 @@
 """Streams whose roles are known by the ports that their RTP comes to."""
 
+import struct
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
@@ -14,6 +15,17 @@ from sqmon.wire import Block, Role
 TAKEOVER_SECONDS = 0.3  # of silence, after which another sender to the port is listened to
 FORGET_SECONDS = 5.0  # the same, after which a sender that is not listened to is forgotten
 SECOND_SENDER = "a second RTP stream comes to a port that has one, and is passed over"
+
+
+def warm_up() -> None:
+    """Compile or load the kernels, for which a port's packets could not wait."""
+    port = bytes(4), 1
+    named = {96: PayloadFormat("opus", 48000)}
+    streams = PortStreams({port: ("", Role.PROCESSED)}, named, Counter(), 1.0, 0.0)
+    for number, payload_type in enumerate((0, 0, 9, 96)):
+        header = struct.pack("!BBHII", 0x80, payload_type, number, 160 * number, 1)
+        streams.take(0.0, (port, port), header + bytes(160))
+    list(streams.advance(2.0))
 
 
 class PortStreams:

@@ -106,8 +106,9 @@ class RtpSource(ThreadedSource):
         self._skipped: Counter[str] = Counter()
 
     def start(self) -> None:
-        from sqmon.rtp.ports import PortStreams
+        from sqmon.rtp.ports import PortStreams, warm_up
 
+        warm_up()
         settings, routes = self._settings, {}
         with ExitStack() as stack:
             self._selector = stack.enter_context(selectors.DefaultSelector())

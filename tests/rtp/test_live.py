@@ -89,6 +89,29 @@ def test_source_follows_a_new_sender_and_tells_of_a_codec_that_it_cannot_decode(
     assert energy == pytest.approx(np.square(speech).sum(), rel=0.3)  # twice, at half the rate
 
 
+def test_source_has_no_kernel_left_to_compile_once_it_listens():
+    script = """if True:
+        from collections import Counter
+        from numba.core.event import install_recorder
+        from sqmon.rtp import ports
+        from sqmon.rtp.formats import parse_format
+        from sqmon.wire import Role
+        from tests.rtp import material as m
+
+        ports.warm_up()
+        legs = [m.leg(m.talk(0, 1), c, m.ALICE, m.BOB, n) for n, c in enumerate(m.CODECS)]
+        named = {96: parse_format("opus"), 97: parse_format("L16/16000")}
+        routes = {m.packed(m.BOB): ("a", Role.PROCESSED)}
+        streams = ports.PortStreams(routes, named, Counter(), 9, 0)
+        with install_recorder("numba:compiler_lock") as recorder:
+            for time, *ends, data in m.without(m.in_order(*legs), 0.1):
+                streams.take(time, tuple(map(m.packed, ends)), data)
+                list(streams.advance(time))
+        assert not recorder.buffer
+    """
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_source_listens_on_loopback_unless_told_and_names_a_port_in_use(tmp_path):
     host, port = local()
     source = {"type": "rtp", "processed": port}

@@ -31,13 +31,14 @@ NAMED = {96: parse_format("opus"), 97: parse_format("L16/16000")}
 
 
 class Played:
-    def __init__(self, *groups, sort=True, named=NAMED):
+    def __init__(self, *groups, sort=True, named=NAMED, at_once=2**30):
         from sqmon.rtp.streams import CaptureStreams
 
         self.skipped, self.legs = Counter(), []
         streams = CaptureStreams(named, self.skipped, lambda _, leg: self.legs.append(leg))
         packets = in_order(*groups) if sort else [each for group in groups for each in group]
-        self.early = [block for _, block in streams.read([batch(packets)])]
+        batches = (batch(packets[n : n + at_once]) for n in range(0, len(packets), at_once))
+        self.early = [block for _, block in streams.read(batches)]
         self.blocks = self.early + [block for _, block in streams.finish()]
         assert {block.role for block in self.blocks} <= {Role.PROCESSED}
 
@@ -92,6 +93,19 @@ def test_reordered_and_duplicated_packets_change_no_sample():
     played = Played(packets, [each._replace(time=each.time + 0.01) for each in packets[::10]])
     assert np.array_equal(played.audio[-len(CLEAN) :], CLEAN)
     assert (played.counts.packets, played.counts.lost, played.counts.concealed) == (330, -30, 0)
+
+
+@pytest.mark.parametrize("at_once", [1, 7])
+def test_how_packets_are_batched_changes_no_block(monkeypatch, at_once):
+    random = np.random.default_rng(2)
+    packets = [e._replace(time=e.time + random.uniform(0, 0.1)) for e in without(call("opus"), 0.1)]
+    groups = set_up("call", ALICE, BOB), packets, packets[::10]
+    whole = Played(*groups, named={})
+    monkeypatch.setattr("sqmon.rtp.datagrams.MOST_HELD_BYTES", 1000)
+    parted = Played(*groups, named={}, at_once=at_once)
+    assert [b._replace(run_id=0) for b in parted.blocks] == [
+        b._replace(run_id=0) for b in whole.blocks
+    ]
 
 
 def test_lost_packets_are_silence_in_their_place():
@@ -209,6 +223,13 @@ def test_streams_past_the_limit_are_counted_and_skipped(monkeypatch):
     payloads = encode(SPEECH[:9600], "PCMU")
     played = Played(*(leg(payloads, "PCMU", ALICE, (BOB[0], n), n) for n in (1, 2, 3)))
     assert len(played.legs) == 2 and played.skipped == {leg_table.TOO_MANY: 30}
+
+
+def test_packets_past_a_streams_buffer_are_counted_and_dropped():
+    flood = [Sent(0, ALICE, BOB, packet(1, n, 160 * n, 0, bytes(160))) for n in range(2600)]
+    large = [Sent(0, BOB, ALICE, packet(2, n, 4096 * n, 0, bytes(4096))) for n in range(520)]
+    assert list(Played(flood).skipped.values()) == [100]
+    assert list(Played(large).skipped.values()) == [8]
 
 
 def test_unpaired_stream_is_judged_by_its_loss_even_if_duplicates_hide_it(scored):

@@ -20,6 +20,7 @@ from sqmon.measures.rates import PesqMode
 from sqmon.measures.registry import DEFAULT_KEYS, SCORES, parse_keys
 from sqmon.rtp import describe_skipped, require_extra
 from sqmon.rtp.formats import CAPTURE_MAGICS, PayloadFormat
+from sqmon.rtp.turns import Turns
 from sqmon.scoring.findings import Examination, Findings
 from sqmon.stream.settings import MonitorSettings
 from sqmon.stream.status import Verdict
@@ -104,7 +105,7 @@ class _Stream:
 class _Results:
     def __init__(self, settings: MonitorSettings, timeline: bool) -> None:
         self._settings, self._timeline = settings, timeline
-        self._open: dict[str, Examination] = {}
+        self._open: dict[str, Turns] = {}
         self._streams: dict[str, _Stream] = {}
         self._advanced = 0.0
 
@@ -113,14 +114,15 @@ class _Results:
             self._advanced = now
             for each in self._open.values():
                 each.advance(now)
-        if (examination := self._open.get(name)) is None:
-            examination = self._open[name] = Examination(self._settings, timeline=self._timeline)
-        examination.push(block, now)
+        if (turns := self._open.get(name)) is None:
+            examination = Examination(self._settings, timeline=self._timeline)
+            turns = self._open[name] = Turns(examination)
+        turns.push(block, now)
         if block.end and block.role is Role.PROCESSED:
             stream = self._streams.setdefault(name, _Stream())
             stream.runs.append(self._open.pop(name).finish())
             if stream.runs[-1].call.scores:
-                stream.pesq_mode = examination.monitor.status().pesq_mode
+                stream.pesq_mode = turns.examination.monitor.status().pesq_mode
 
     def end(self, name: str, leg: "Leg") -> None:
         stream, reception = self._streams.setdefault(name, _Stream()), leg.reception
