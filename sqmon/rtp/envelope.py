@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sqmon.dsp.arrays import FloatArray
+from sqmon.dsp.arrays import Float32Array, FloatArray
 from sqmon.dsp.cells import CELLS_PER_SECOND, cells_in
 from sqmon.dsp.jit import brief_summing_kernel
 from sqmon.rtp.codecs import Pcm
@@ -25,7 +25,7 @@ TREND = 15  # cells. Any two talk spurts are alike, so only what is quicker than
 class Contour(NamedTuple):
     """A leg's last `LONGEST_LAG + WINDOW` cells."""
 
-    detail: FloatArray  # the log power, less its trend
+    detail: Float32Array  # the log power, less its trend
     sounding: NDArray[np.bool_]  # well above the floor, which neither silence nor steady noise is
     sound: float  # seconds of that in the window
 
@@ -35,7 +35,9 @@ class Contour(NamedTuple):
         return np.count_nonzero(self.sounding[len(self.sounding) - cells :]) / CELLS_PER_SECOND
 
 
-_NO_SOUND = Contour(np.zeros(LONGEST_LAG + WINDOW), np.zeros(LONGEST_LAG + WINDOW, bool), 0.0)
+_NO_SOUND = Contour(
+    np.zeros(LONGEST_LAG + WINDOW, np.float32), np.zeros(LONGEST_LAG + WINDOW, bool), 0.0
+)
 
 
 class Envelope:
@@ -87,8 +89,8 @@ class Envelope:
 
 
 @brief_summing_kernel
-def _less_trend(level: FloatArray) -> FloatArray:
-    detail = np.empty(len(level))
+def _less_trend(level: FloatArray) -> Float32Array:
+    detail = np.empty(len(level), np.float32)
     for cell in range(len(level)):
         near, total = level[max(cell - TREND // 2, 0) : cell + TREND // 2 + 1], 0.0
         for index in range(len(near)):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from sqmon.dsp.arrays import FloatArray
+from sqmon.dsp.arrays import Float32Array, FloatArray
 from sqmon.dsp.cells import CELLS_PER_SECOND, cells_in
 from sqmon.dsp.jit import brief_kernel, brief_summing_kernel
 from sqmon.rtp.envelope import LONGEST_LAG, LONGEST_LEAD, WINDOW, Contour
@@ -24,20 +24,22 @@ def likeness(source: Contour, output: Contour) -> tuple[float, float]:
 
 
 @brief_summing_kernel
-def _correlate(source: FloatArray, output: FloatArray, sounding: NDArray[np.bool_]) -> FloatArray:
+def _correlate(
+    source: Float32Array, output: Float32Array, sounding: NDArray[np.bool_]
+) -> FloatArray:
     """The correlation at each lag, the longest first."""
     cells = WINDOW - LONGEST_LEAD
-    mask, detail, energy = np.zeros(cells), np.zeros(cells), 0.0
+    mask, detail, energy = np.zeros(cells, np.float32), np.zeros(cells, np.float32), 0.0
     for cell in range(cells):
         if sounding[LONGEST_LAG + cell]:
             mask[cell], detail[cell] = 1.0, output[LONGEST_LAG + cell]
             energy += detail[cell] ** 2
     correlations = np.empty(len(source) - cells + 1)
     for start in range(len(correlations)):
-        earlier, product, earlier_energy = source[start:], 0.0, 0.0
+        earlier, product, earlier_energy = source[start:], np.float32(0), np.float32(0)
         for cell in range(cells):
             product += earlier[cell] * detail[cell]
-            earlier_energy += earlier[cell] ** 2 * mask[cell]
+            earlier_energy += earlier[cell] * earlier[cell] * mask[cell]
         correlations[start] = product / np.sqrt(earlier_energy * energy + 1e-9)
     return correlations
 
@@ -76,7 +78,7 @@ def find_alike(contours: Sequence[Contour]) -> list[list[int]]:
 
 
 @brief_kernel
-def _words(detail: FloatArray, sounding: NDArray[np.bool_]) -> NDArray[np.int64]:
+def _words(detail: Float32Array, sounding: NDArray[np.bool_]) -> NDArray[np.int64]:
     """For each of the last cells with sound halfway through its word: the word, then the cell."""
     span = WORD_BITS * WORD_STRIDE
     first = len(detail) - WORD_CELLS - span - WORD_STRIDE + 1
