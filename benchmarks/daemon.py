@@ -6,7 +6,7 @@ import sys
 import tempfile
 import time
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -140,8 +140,15 @@ def capacity(cores: int, guess: int) -> int:
     return held
 
 
-def capacities(stream_seconds: float) -> dict[int, int]:
+@cache
+def call_seconds() -> float:
+    return our_seconds(48, recordings.real_calls())
+
+
+@cache
+def capacities() -> dict[int, int]:
     """The most streams that one core and two held, tried in turn: a machine's speed wanders."""
+    stream_seconds = call_seconds()
     rounds: dict[int, list[int]] = {cores: [] for cores in (1, 2)[: len(CORES)]}
     for _ in range(ROUNDS):
         for cores, held in rounds.items():
@@ -182,12 +189,12 @@ def latency(streams: int) -> float:
     return float(np.percentile(waits, 99))
 
 
-def costs(folder: Path) -> tuple[bool, float]:
-    """Print the cost of each kind of work. Return whether all hold, and a real call's."""
+def costs(folder: Path) -> bool:
+    """Print the cost of each kind of work. Return whether all hold."""
     opus, calls = recordings.coded(), recordings.real_calls()
     rows = []
     for work, sent, ours, least, goal in (
-        ("48 real calls", calls, partial(our_seconds, 48, calls), 35, 70),
+        ("48 real calls", calls, call_seconds, 35, 70),
         ("50 streams of clean Opus", opus, partial(our_seconds, 50, opus), 50, 100),
         ("One lone stream, by ZeroMQ", opus, partial(our_seconds, 1, opus), 12, 25),
         ("A lone probe", opus, probe_seconds, 10, 20),
@@ -205,15 +212,15 @@ def costs(folder: Path) -> tuple[bool, float]:
         *idle(),
         *first_process_share(folder),
     ]
-    return print_targets("Daemon: other costs", targets) and holds, call
+    return print_targets("Daemon: other costs", targets) and holds
 
 
 def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
-        holds, call_seconds = costs(Path(folder))
+        holds = costs(Path(folder))
     if len(CORES) < 2:
         return 0 if holds else 1
-    one, two = capacities(call_seconds).values()
+    one, two = capacities().values()
     busy = round(0.8 * max(two, one, 1) * len(CORES[:4]) / 2)
     targets = [
         Target("Real calls on one core, no window skipped, best round", one),

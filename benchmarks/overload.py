@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.daemon import FILL_SECONDS, capacities, our_seconds
+from benchmarks.daemon import FILL_SECONDS, capacities
 from benchmarks.load import Load, name
 from benchmarks.recordings import real_calls
 from benchmarks.running import Running, Scrape
@@ -127,7 +127,7 @@ def outage(config: Path, cores: int, most: int) -> bool:
 
 
 def main() -> int:
-    held = capacities(our_seconds(48, real_calls()))
+    held = capacities()
     with tempfile.TemporaryDirectory() as folder:
         config = Path(folder, "sqmon.yaml")
         config.write_text(f"limits: {{streams: {3 * max(held.values())}}}")
