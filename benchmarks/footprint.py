@@ -12,7 +12,7 @@ import numpy as np
 import soundfile
 
 import sqmon
-from benchmarks import material
+from benchmarks import material, recordings
 from benchmarks.load import Load
 from benchmarks.running import CORES, Running
 from benchmarks.timing import Target, print_targets
@@ -44,6 +44,15 @@ def memory_and_scrape(streams: int) -> list[Target]:
     return targets
 
 
+def memory_of_real_calls(streams: int = 80) -> Target:
+    with Running(cores=1) as daemon:
+        at_rest = daemon.megabytes()
+        with Load(daemon.endpoint, streams, recordings=recordings.real_calls()):
+            time.sleep(3 * FILL_SECONDS)
+            each = (daemon.megabytes() - at_rest) / streams
+    return Target(f"Memory per stream, {streams} real calls", each, "MB", 3)
+
+
 def further_process() -> Target:
     with Running() as daemon, Load(daemon.endpoint, STREAMS_PER_PROCESS + 1):
         time.sleep(FILL_SECONDS)
@@ -72,7 +81,7 @@ def tap_send() -> list[Target]:
     ):
         time.sleep(1)
         busy, paced = (_median_microseconds(tap.send, blocks, pause) for pause in (0, 0.02))
-        time.sleep(1)
+        time.sleep(3)  # totals are published once in a second or so
         if daemon.scrape().total("received_audio_seconds_total") < 15.9:
             raise SystemExit("the tap's audio did not arrive")
         frames = [message("bare", role, block) for role, block in enumerate(blocks[0])]
@@ -114,7 +123,7 @@ def start_up(folder: Path) -> list[Target]:
 
 def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
-        targets = [*start_up(Path(folder)), *tap_send()]
+        targets = [*start_up(Path(folder)), *tap_send(), memory_of_real_calls()]
     if len(CORES) > 1:
         targets.append(further_process())
     for streams in (10, 100, 500, 1000):
