@@ -56,6 +56,7 @@ class SlidingScorer:
         input: Float32Array | None = None,
         speaking: BoolArray | None = None,
         aligned: bool = False,
+        exact_from: float = math.inf,
     ) -> Window:
         """Return the window that begins at sample `start` of the stream, for `score_window`.
 
@@ -70,6 +71,7 @@ class SlidingScorer:
             speaking=speaking,
             pesq_mode=self._pesq_mode,
             aligned=aligned,
+            exact_from=exact_from,
             live=True,
             may_move=self._may_move,
             start=start,

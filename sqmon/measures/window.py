@@ -35,6 +35,8 @@ class Window:
     wide: "Window | None" = None  # the same span at a higher rate, from the audio as it was sent
     pesq_mode: PesqMode | None = None
     aligned: bool = False  # the delay is zero to the sample throughout
+    exact_from: float = math.inf  # if it is not: the position from which it is
+    same_reference: "Window | None" = None  # whose work on the reference serves this one too
     live: bool = False
     may_move: bool = False  # where it starts is arbitrary
     start: int = 0  # the position of its first sample in the stream

@@ -22,6 +22,7 @@ Primitive: TypeAlias = Callable[..., Any]
 
 _FLOAT, _INT, INDEX = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 VECTOR, INTEGERS = ir.VectorType(_FLOAT, LANES), ir.VectorType(_INT, LANES)
+SHORTS = ir.VectorType(ir.IntType(16), LANES)
 _FUSE = ("contract",)
 
 
@@ -46,6 +47,10 @@ def _lanes_of(*kinds: Any) -> _LanesType:
     return _LanesType(next((n for n in numbers if isinstance(n, types.Float)), types.float32))
 
 
+def _alignment(kind: Any) -> int:
+    return 2 if kind == SHORTS else 4
+
+
 @dataclass
 class Code:
     """Writes instructions at one call of a primitive."""
@@ -62,7 +67,7 @@ class Code:
             return self.repeat(self.context.cast(self.builder, value, kind, self.lanes.dtype))
         if role == "index":
             return self.context.cast(self.builder, value, kind, types.int64)
-        if role in ("floats", "indices"):
+        if role in ("floats", "indices", "shorts"):
             return self.context.make_array(kind)(self.context, self.builder, value)
         return cgutils.unpack_tuple(self.builder, value) if role == "tuple" else value
 
@@ -87,10 +92,10 @@ class Code:
         return self.builder.bitcast(self.builder.gep(array.data, [index]), kind.as_pointer())
 
     def read(self, array: Value, index: Value, kind: Any) -> Value:
-        return self.builder.load(self.pointer(array, index, kind), align=4)
+        return self.builder.load(self.pointer(array, index, kind), align=_alignment(kind))
 
     def write(self, array: Value, index: Value, value: Value) -> None:
-        self.builder.store(value, self.pointer(array, index, value.type), align=4)
+        self.builder.store(value, self.pointer(array, index, value.type), align=_alignment(value.type))
 
     def choose(self, comparison: str, first: Value, second: Value) -> Value:
         test = self.builder.fcmp_ordered(comparison, first, second)
@@ -137,6 +142,7 @@ _ROLES: dict[str, Callable[[Any, _LanesType], bool]] = {
     "index": lambda kind, _: isinstance(kind, types.Integer),
     "floats": lambda kind, lanes: kind == lanes.dtype[::1] or kind == lanes.dtype[:, ::1],
     "indices": lambda kind, _: kind == types.int64[::1],
+    "shorts": lambda kind, _: kind == types.uint16[:, ::1],
     "tuple": lambda kind, _: isinstance(kind, types.UniTuple),
 }
 

@@ -15,10 +15,14 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from sqmon.dsp.lanes.codegen import INDEX, INTEGERS, SINGLE, VECTOR, Code, Value, primitive
+from sqmon.dsp.lanes.codegen import INDEX, INTEGERS, SHORTS, SINGLE, VECTOR, Code, Value, primitive
 from sqmon.dsp.lanes.codegen import LANES as LANES
 from sqmon.dsp.lanes.codegen import TILE as TILE
 from sqmon.dsp.lanes.codegen import Lanes as Lanes
+
+# A short float has 16 bits: no sign, 6 of exponent and 10 of mantissa. IEEE's half spans too little.
+_SHORT_RANGE = 2.0**-20, 2.0**43
+_DROPPED_BITS, _LEAST_SHORT = 13, (127 - 20) << 10
 
 
 @primitive(SINGLE, "lanes")
@@ -49,6 +53,23 @@ def broadcast(code: Code, array: Value, index: Value) -> Lanes:
 def store(code: Code, array: Value, index: Value, value: Lanes) -> None:
     """array[index : index + LANES] = value"""
     code.write(array, index, value)
+
+
+@primitive(lambda _: types.none, "shorts", "index", "lanes")
+def store_short(code: Code, array: Value, index: Value, value: Lanes) -> None:
+    """`store` in half the room: to 1 part in 2048, and held between 1e-6 and 8e12."""
+    build, (least, most) = code.builder, map(VECTOR, _SHORT_RANGE)
+    bits = build.bitcast(code.choose("<", code.choose(">", value, least), most), INTEGERS)
+    bits = build.lshr(build.add(bits, INTEGERS(1 << _DROPPED_BITS - 1)), INTEGERS(_DROPPED_BITS))
+    code.write(array, index, build.trunc(build.sub(bits, INTEGERS(_LEAST_SHORT)), SHORTS))
+
+
+@primitive(SINGLE, "shorts", "index")
+def load_short(code: Code, array: Value, index: Value) -> Lanes:
+    """The inverse of `store_short`."""
+    build = code.builder
+    bits = build.add(build.zext(code.read(array, index, SHORTS), INTEGERS), INTEGERS(_LEAST_SHORT))
+    return build.bitcast(build.shl(bits, INTEGERS(_DROPPED_BITS)), VECTOR)
 
 
 @primitive(SINGLE, "lanes", "lanes", "lanes")

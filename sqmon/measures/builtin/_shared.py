@@ -100,6 +100,8 @@ def _unprocessed(window: Window) -> Window:
         window.sample_rate,
         pesq_mode=window.pesq_mode,
         aligned=window.aligned,
+        exact_from=window.exact_from,
+        same_reference=window,
         start=window.start,
         history=window.carried(_unprocessed, dict),
     )

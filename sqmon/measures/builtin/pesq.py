@@ -1,12 +1,18 @@
 """PESQ, as MOS-LQO."""
 
 import math
+from typing import TYPE_CHECKING
 
 from sqmon.measures.measure import Measure
 from sqmon.measures.rates import PesqMode
 from sqmon.measures.window import Window
 
+if TYPE_CHECKING:
+    from sqmon.measures.algorithms.pesq import PesqTrack
+    from sqmon.measures.algorithms.pesq.side import Heard
+
 SUDDEN_DROP = 0.5  # MOS
+SAME_SCORE = 0.005  # raw, with and without the search for delays
 
 
 def raw_score(window: Window, mode: PesqMode) -> float:
@@ -18,21 +24,49 @@ def raw_score(window: Window, mode: PesqMode) -> float:
     from sqmon.measures.algorithms import pesq
 
     reference, processed, rate = window.pair
-    raw = math.nan
-    if window.aligned and window.start:  # before that, each window is longer than the last
-        track = window.carried((pesq.PesqTrack, mode), lambda: pesq.PesqTrack(rate, mode))
-        raw = track.raw_score(reference, processed, window.start)
+    aligned = window.aligned or window.history.get((_clear_doubt, mode)) == window.exact_from
+    raw = _slide(window, mode) if aligned else math.nan
     if math.isnan(raw):
-        raw = pesq.raw_score(reference, processed, rate, mode, window.aligned)
+        raw = pesq.raw_score(reference, processed, rate, mode, aligned)
+        if not aligned:
+            _clear_doubt(window, mode, raw)
     if window.may_move:
         first, later = pesq.mos_lqo(raw, mode), slice(rate // 100, None)
         if first <= window.history.get((MEASURE, mode), MEASURE.best) - SUDDEN_DROP:
             again = pesq.raw_score(
-                reference[later], processed[later], rate, mode, window.aligned, steady=True
+                reference[later], processed[later], rate, mode, aligned, steady=True
             )
             raw = again if pesq.mos_lqo(again, mode) > first + SUDDEN_DROP else raw
         window.history[MEASURE, mode] = pesq.mos_lqo(raw, mode)
     return raw
+
+
+def _clear_doubt(window: Window, mode: PesqMode, searched: float) -> None:
+    """Spare later windows the search, if it has changed nothing in one that held all of a doubt.
+
+    The aligner doubts speech that noise or an enhancer has buried, though its delay is the same.
+    """
+    is_over = window.exact_from < window.start + len(window.reference)
+    if is_over and abs(_slide(window, mode) - searched) <= SAME_SCORE:
+        window.history[_clear_doubt, mode] = window.exact_from
+
+
+def _slide(window: Window, mode: PesqMode) -> float:
+    """Score at no delay, with what earlier windows have left. NaN if that cannot be done."""
+    if not window.start:  # until then, each window is longer than the last
+        return math.nan
+    clean = (window.same_reference or window).shared(_heard_reference, mode)
+    return _track(window, mode).score_against(clean, window.processed, window.start)
+
+
+def _heard_reference(window: Window, mode: PesqMode) -> "Heard | None":
+    return _track(window, mode).reference.hear(window.reference, window.start)
+
+
+def _track(window: Window, mode: PesqMode) -> "PesqTrack":
+    from sqmon.measures.algorithms.pesq import PesqTrack
+
+    return window.carried((PesqTrack, mode), lambda: PesqTrack(window.sample_rate, mode))
 
 
 def _score(window: Window) -> float:

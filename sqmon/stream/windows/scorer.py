@@ -200,8 +200,8 @@ class Windows:
     def _window_of(self, start: int, end: int) -> Window:
         reference, processed, source = self._by_role(self._speech.read(start, end))
         speaking = self._speech.speaking(start, end) if self._skip else None
-        exact = start >= self._exact_from
-        window = self._scorer.window(start, reference, processed, source, speaking, exact)
+        exact = start >= self._exact_from, self._exact_from
+        window = self._scorer.window(start, reference, processed, source, speaking, *exact)
         if self._wide:
             reference, processed, source = self._by_role(self._read_wide(start, end))
             window.wide = Window(reference, processed, self._wide_rate, source)

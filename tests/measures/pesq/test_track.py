@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sqmon.measures.algorithms.pesq import PesqTrack, raw_score, sliding
+from sqmon.measures.algorithms.pesq import PesqTrack, raw_score, side as sides
 from tests.measures.signals import noisy_pair
 
 pytestmark = pytest.mark.kernels
@@ -39,13 +39,13 @@ def test_any_run_of_windows_scores_as_each_would_alone(case, moves, first):
 
 def test_a_step_leaves_most_of_the_window_untransformed(monkeypatch):
     pair, track, reused = noisy_pair(12, noise=0.002), PesqTrack(16000, "wb"), []
-    score = sliding.score_aligned
+    transform = sides.frame_densities
     monkeypatch.setattr(
-        sliding, "score_aligned", lambda *a: reused.append(len(range(*a[-1].batches))) or score(*a)
+        sides, "frame_densities", lambda *a: reused.append(len(range(*a[-1]))) or transform(*a)
     )
     for start in range(0, 64000, 16000):
         track.raw_score(*(side[start : start + 128000] for side in pair), start)
-    assert reused[:2] == [0, 0] and min(reused[2:]) > 0.7 * 63
+    assert reused[:4] == [0] * 4 and min(reused[4:]) > 0.7 * 63
 
 
 def test_a_silent_output_is_left_to_the_whole_window():

@@ -1,8 +1,8 @@
 """PESQ (ITU-T P.862, P.862.1 and P.862.2). See docs/pesq.md for its status and its owners' rights.
 
 The stages, in order: `listening` (level and input filter), `activity`, `alignment` (`crude_delay`,
-`fine_delay`, `utterances`, `splitting`) and `disturbance` (`hearing`, `bad_intervals`). `sliding`
-carries their work from one live window to the next.
+`fine_delay`, `utterances`, `splitting`), `densities` and `disturbance` (`hearing`, `bad_intervals`,
+`shifts`). `sliding` and `side` carry their work from one live window to the next.
 """
 
 from sqmon.measures.algorithms.pesq.score import mos_lqo, pesq, raw_score

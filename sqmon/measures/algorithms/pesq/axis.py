@@ -24,6 +24,7 @@ FORWARD, BACKWARD = plain_int(1), plain_int(-1)
 SEGMENT = np.dtype(
     [("start", "i8"), ("stop", "i8"), ("crude", "i8"), ("delay", "i8"), ("confidence", "f8")]
 )
+NO_DELAYS = np.empty(0, np.int64)  # in place of one for each block
 
 
 class Axis(NamedTuple):

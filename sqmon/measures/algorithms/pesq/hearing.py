@@ -33,7 +33,10 @@ from sqmon.measures.algorithms.pesq.axis import BLOCKS_PER_SECOND, hann
 
 FRAME = 8  # blocks
 HOP = 4  # blocks
+_RUN = 8  # batches that are summed in float32
 STEADY_HYSTERESIS = 0.1  # 10 dB
+# Rows of disturbances, with a value for each frame. The last is the clean frame's audible power.
+SYMMETRIC, ASYMMETRIC, CLEAN_POWER = range(3)
 
 
 class Ear(NamedTuple):
@@ -46,14 +49,6 @@ class Ear(NamedTuple):
     widths: Float32Array
     total_width: float
     hysteresis: float  # 1 in the standard; see `equalise`
-
-
-class Disturbances(NamedTuple):
-    """One value for each frame."""
-
-    symmetric: FloatArray
-    asymmetric: FloatArray
-    clean_power: FloatArray  # the audible power of the clean frame
 
 
 @cache
@@ -97,28 +92,39 @@ def _audible_power(thresholds: Float32Array, densities: Float32Array, factor: fl
 
 
 @allocating_kernel
-def equalise(ear: Ear, clean: Float32Array, degraded: Float32Array, divisor: int) -> None:
-    """Give the clean densities the mean frequency response of the degraded ones, during speech.
+def equalise(ear: Ear, clean: Float32Array, degraded: Float32Array, divisor: int) -> Float32Array:
+    """Return the clean densities with the mean frequency response of the degraded ones in speech.
 
     Only loud densities count. With hysteresis, one that is nearly loud counts if its twin does.
     """
-    thresholds, bands = ear.thresholds, ear.thresholds.size
-    means = np.empty(2 * bands, np.float64)
-    for index in range(means.size):
-        means[index] = 0.0
-    for batch in range(len(clean)):
-        speech = where_greater(1e7, _audible_power(thresholds, clean[batch], 100.0), 0, 1 / divisor)
-        for band in range(bands):
-            x, y = load(clean[batch], band * LANES), load(degraded[batch], band * LANES)
+    thresholds, (batches, width) = ear.thresholds, clean.shape
+    weights, equalised = np.empty(batches * LANES, np.float32), np.empty(clean.shape, np.float32)
+    for batch in range(batches):
+        power = _audible_power(thresholds, clean[batch], 100.0)
+        store(weights, batch * LANES, where_greater(1e7, power, 0, 1 / divisor))
+    sums = np.empty(2 * thresholds.size, np.float64)
+    for index in range(sums.size):
+        sums[index] = 1000.0
+    for first in range(0, batches, _RUN):
+        for band in range(thresholds.size):
             loud = 100.0 * broadcast(thresholds, band)
-            least = where_greater(maximum(x, y), loud, ear.hysteresis * loud, loud)
-            means[band] += total(speech * where_greater(x, least, x, 0))
-            means[bands + band] += total(speech * where_greater(y, least, y, 0))
-    for band in range(bands):
-        means[band] = min(max((means[bands + band] + 1000) / (means[band] + 1000), 0.01), 100.0)
-    for batch in range(len(clean)):
-        for band in range(bands):
-            store(clean[batch], band * LANES, means[band] * load(clean[batch], band * LANES))
+            xs = ys = splat(0)
+            for batch in range(first, min(first + _RUN, batches)):
+                place, speech = batch * width + band * LANES, load(weights, batch * LANES)
+                x, y = load(clean, place), load(degraded, place)
+                least = where_greater(maximum(x, y), loud, ear.hysteresis * loud, loud)
+                xs += speech * where_greater(x, least, x, 0)
+                ys += speech * where_greater(y, least, y, 0)
+            sums[2 * band] += total(xs)
+            sums[2 * band + 1] += total(ys)
+    gains = np.empty(thresholds.size, np.float32)
+    for band in range(gains.size):
+        gains[band] = min(max(sums[2 * band + 1] / sums[2 * band], 0.01), 100.0)
+    for batch in range(batches):
+        for band in range(gains.size):
+            place = batch * width + band * LANES
+            store(equalised, place, broadcast(gains, band) * load(clean, place))
+    return equalised
 
 
 @inlined_kernel
@@ -150,7 +156,7 @@ def _disturbance_sums(
 
 @allocating_kernel
 def lower_disturbances(
-    ear: Ear, clean: Float32Array, degraded: Float32Array, first: int, stop: int, out: Disturbances
+    ear: Ear, clean: Float32Array, degraded: Float32Array, first: int, stop: int, out: FloatArray
 ) -> None:
     """Score the frames [first, stop), and keep each result that is lower than the one in `out`.
 
@@ -171,6 +177,6 @@ def lower_disturbances(
         squares, asymmetric = _disturbance_sums(ear, clean[batch], degraded[batch], load(gains, 0))
         for frame in frames:
             symmetric = math.sqrt(ear.total_width * lane(squares, frame % LANES))
-            out.symmetric[frame] = min(out.symmetric[frame], symmetric)
-            out.asymmetric[frame] = min(out.asymmetric[frame], lane(asymmetric, frame % LANES))
-            out.clean_power[frame] = lane(clean_power, frame % LANES)
+            out[SYMMETRIC, frame] = min(out[SYMMETRIC, frame], symmetric)
+            out[ASYMMETRIC, frame] = min(out[ASYMMETRIC, frame], lane(asymmetric, frame % LANES))
+            out[CLEAN_POWER, frame] = lane(clean_power, frame % LANES)

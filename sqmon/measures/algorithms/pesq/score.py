@@ -11,8 +11,10 @@ from sqmon.dsp.resample import resample
 from sqmon.errors import NoSpeechError, ScoringError, TooShortError
 from sqmon.measures.algorithms.pesq import tables
 from sqmon.measures.algorithms.pesq.alignment import align
-from sqmon.measures.algorithms.pesq.axis import CLEAN, DEGRADED, SEGMENT, Axis
-from sqmon.measures.algorithms.pesq.disturbance import LOWEST_SCORE, NOTHING_KEPT, score_aligned
+from sqmon.measures.algorithms.pesq.axis import CLEAN, DEGRADED, NO_DELAYS, SEGMENT, Axis
+from sqmon.measures.algorithms.pesq.bad_intervals import Aligned
+from sqmon.measures.algorithms.pesq.densities import frame_densities, loud_frames
+from sqmon.measures.algorithms.pesq.disturbance import LOWEST_SCORE, score_densities
 from sqmon.measures.algorithms.pesq.hearing import ear_for
 from sqmon.measures.algorithms.pesq.listening import (
     NO_GAP,
@@ -98,11 +100,15 @@ def raw_score(
         return LOWEST_SCORE
     if copies == 1 and not aligned:
         _listen(rate, mode, axis, (reference, processed), heard)
-    ear, plan = ear_for(rate, steady), input_filter(rate, mode).plan
-    score, _ = score_aligned(ear, plan, axis, heard, segments, NOTHING_KEPT)
-    if math.isnan(score):
+    first, stop = loud_frames(axis, heard[CLEAN], NO_GAP)
+    if stop <= first:
         raise _no_speech()
-    return score
+    ear, pair = ear_for(rate, steady), Aligned.of(axis, heard[CLEAN], heard[DEGRADED], segments)
+    densities = (
+        frame_densities(ear, axis, pair.clean, NO_DELAYS, stop, NO_GAP),
+        frame_densities(ear, axis, pair.degraded, pair.delays, stop, NO_GAP),
+    )
+    return score_densities(ear, axis, densities, (first, stop), segments, lambda *_: pair)
 
 
 def _listen(

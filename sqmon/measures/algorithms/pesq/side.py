@@ -1,0 +1,163 @@
+"""One signal of a stream as PESQ hears it in overlapping windows, each frame transformed once.
+
+Level and equalisation belong to a whole window, but a frame's Bark densities depend on the window
+only by its gain and near its edges.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sqmon.dsp.arrays import Float32Array
+from sqmon.dsp.jit import brief_kernel
+from sqmon.dsp.lanes.vector import LANES, load, load_short, store, store_short
+from sqmon.measures.algorithms.pesq.axis import BLOCKS_PER_SECOND, NO_DELAYS, Axis
+from sqmon.measures.algorithms.pesq.densities import frame_densities, loud_frames
+from sqmon.measures.algorithms.pesq.hearing import HOP, ear_for
+from sqmon.measures.algorithms.pesq.listening import (
+    NO_GAP,
+    InputFilter,
+    band_energy,
+    input_filter,
+    level_frames,
+    level_gain,
+    level_meter,
+    listen,
+)
+from sqmon.measures.rates import PesqMode
+
+_GRIDS = 2  # a second is 62.5 hops, so windows alternate between two grids of frames
+_HEAD = 3  # batches in which a window's first loud sample usually lies
+_LEAST_ENERGY = 1e-4  # any fainter signal needs its peak normalised first
+
+
+class Heard:
+    """One side of a window. Its `row` lacks the samples in `gap`, whose frames were kept."""
+
+    __slots__ = ("_source", "axis", "densities", "frames", "gap", "row")
+    frames: tuple[int, int]  # that count
+    densities: Float32Array
+
+    def __init__(
+        self,
+        filters: InputFilter,
+        axis: Axis,
+        signal: Float32Array,
+        gain: float,
+        gap: tuple[int, int],
+    ) -> None:
+        self._source = filters, axis, signal, gain
+        self.axis, self.gap, self.row = axis, gap, np.empty(axis.size, np.float32)
+        listen(filters, axis, signal, gain, gap, self.row)
+
+    def fill(self, start: int, stop: int) -> None:
+        """Hear whichever of these samples are in the gap, or ring with its edges."""
+        filters, axis, signal, gain = self._source
+        ringing = filters.ringing
+        start, stop = max(start, self.gap[0] - ringing), min(stop, self.gap[1] + ringing)
+        if self.gap != NO_GAP and start < stop:
+            piece = signal[start - ringing : stop + ringing]
+            around = Axis.of(len(piece), len(piece), axis.block * BLOCKS_PER_SECOND)
+            row = np.empty(around.size, np.float32)
+            listen(filters, around, piece, gain, NO_GAP, row)
+            self.row[axis.guard :][start:stop] = row[axis.guard + ringing :][: stop - start]
+
+
+class _Kept(NamedTuple):
+    """What is left of the latest window on a grid."""
+
+    start: int
+    gain: float
+    first: int  # the frame that `densities` begins with
+    densities: NDArray[np.uint16]  # [band, frame], as short floats
+
+
+_NOTHING = np.empty((0, 0), np.uint16)
+
+
+class SideTrack:
+    """Holds no audio. The audio at a position must never change."""
+
+    def __init__(self, rate: int, mode: PesqMode) -> None:
+        self._rate, self._ear = rate, ear_for(rate)
+        self._meter, self._filters = level_meter(rate, live=True), input_filter(rate, mode)
+        self._span = range(0)
+        self._energies = np.empty(0)
+        self._grids: dict[int, _Kept] = {}
+
+    def hear(
+        self, signal: Float32Array, start: int, frames: tuple[int, int] | None = None
+    ) -> Heard | None:
+        """Take the window that begins at `start`, and return None if it is too faint.
+
+        The reference finds the `frames` that count, and any other side is given them.
+        """
+        if (energy := self._band_energy(signal, start)) < _LEAST_ENERGY:
+            return None
+        axis = Axis.of(len(signal), len(signal), self._rate)
+        hop, ringing, gain = HOP * axis.block, self._filters.ringing, level_gain(energy, axis)
+        batch = LANES * hop
+        # The batches that the window's edges leave untouched.
+        margin, inner = -(-ringing // batch), (len(signal) - ringing - hop) // batch
+        kept = self._take(start, hop) or _Kept(start, gain, 0, _NOTHING)
+        moved = (start - kept.start) // hop
+        place = moved - kept.first  # of this window's frame 0 among the kept ones
+        first = max(margin, -(place // LANES))
+        stop = min((kept.densities.shape[1] - place) // LANES, inner)
+        gap = (max(first, 0 if frames else _HEAD) + margin) * batch, (stop - margin) * batch
+        heard = Heard(self._filters, axis, signal, gain, gap if gap[0] < gap[1] else NO_GAP)
+        heard.frames = frames or _find_frames(heard)
+        count = heard.frames[1]
+        if count <= heard.frames[0]:
+            return None
+        known = first, min(stop, count // LANES)
+        heard.densities = frame_densities(self._ear, axis, heard.row, NO_DELAYS, count, known)
+        _recall(kept.densities, place, (gain / kept.gain) ** 2, *known, heard.densities)
+        wanted = margin + moved // LANES  # the next window is likely to move on as far
+        later = _shorten(heard.densities[wanted : min(inner, count // LANES)])
+        self._grids[start % hop] = _Kept(start, gain, wanted * LANES, later)
+        return heard
+
+    def _band_energy(self, signal: Float32Array, start: int) -> float:
+        before, self._span = self._span, range(start, start + len(signal))
+        known = before.stop if before.start <= start and before.stop <= self._span.stop else 0
+        if len(room := level_frames(self._meter, len(signal))) > len(self._energies):
+            self._energies, known = room, 0
+        return band_energy(self._meter, signal, start, known, self._energies)
+
+    def _take(self, start: int, hop: int) -> _Kept | None:
+        kept = self._grids.pop(start % hop, None)
+        if len(self._grids) == _GRIDS:
+            del self._grids[next(iter(self._grids))]
+        return kept if kept and kept.start <= start else None
+
+
+def _find_frames(clean: Heard) -> tuple[int, int]:
+    first, stop = loud_frames(clean.axis, clean.row, clean.gap)
+    if first < stop:
+        return first, stop
+    clean.fill(0, clean.axis.extent)
+    return loud_frames(clean.axis, clean.row, NO_GAP)
+
+
+@brief_kernel
+def _recall(
+    kept: NDArray[np.uint16], place: int, scale: float, first: int, stop: int, out: Float32Array
+) -> None:
+    """Fill the batches [first, stop) with kept densities, scaled for the change of gain."""
+    for band in range(len(kept)):
+        for batch in range(first, stop):
+            density = load_short(kept, band * kept.shape[1] + place + batch * LANES)
+            store(out, batch * out.shape[1] + band * LANES, scale * density)
+
+
+@brief_kernel
+def _shorten(densities: Float32Array) -> NDArray[np.uint16]:
+    batches, width = densities.shape
+    kept = np.empty((width // LANES, batches * LANES), np.uint16)
+    for band in range(len(kept)):
+        for batch in range(batches):
+            density = load(densities, batch * width + band * LANES)
+            store_short(kept, (band * batches + batch) * LANES, density)
+    return kept
