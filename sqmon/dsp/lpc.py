@@ -11,7 +11,7 @@ from sqmon.dsp.arrays import FloatArray
 from sqmon.dsp.framing import EPS, FrameGrid, Signal
 from sqmon.dsp.jit import REORDER, allocating_kernel, kernel
 
-_LAGS_AT_ONCE = 6
+_LAGS_AT_ONCE = 9
 
 
 class Prediction(NamedTuple):
@@ -38,8 +38,9 @@ def _autocorrelate(
 ) -> None:
     """r[k] = sum of s[n] s[n + k], for each windowed frame s of a signal that is offset by EPS."""
     _, lags, frames = correlations.shape
-    length = (len(window) + 15) // 16 * 16  # padding with zeros spares the loop a scalar tail
-    frame = np.zeros(length + lags + _LAGS_AT_ONCE)
+    length = (len(window) + 2 + 15) // 16 * 16  # padding with zeros spares the loop a scalar tail
+    padded = np.zeros(8 + length + lags + _LAGS_AT_ONCE)
+    frame, earlier = padded[8:], padded[6:]
     for side in range(2):
         for m in range(frames):
             samples = (processed if side else reference)[m * hop :]
@@ -47,15 +48,14 @@ def _autocorrelate(
                 frame[n] = (samples[n] + EPS) * window[n]
             for lag in range(0, lags, _LAGS_AT_ONCE):
                 later = frame[lag:]
-                r0 = r1 = r2 = r3 = r4 = r5 = 0.0
-                for n in range(length):
-                    r0 += frame[n] * later[n]
-                    r1 += frame[n] * later[n + 1]
-                    r2 += frame[n] * later[n + 2]
-                    r3 += frame[n] * later[n + 3]
-                    r4 += frame[n] * later[n + 4]
-                    r5 += frame[n] * later[n + 5]
-                sums = (r0, r1, r2, r3, r4, r5)
+                r0 = r1 = r2 = r3 = r4 = r5 = r6 = r7 = r8 = 0.0
+                for n in range(length):  # reading is the limit, and six samples give nine lags
+                    a, b, c = earlier[n + 2], earlier[n + 1], earlier[n]
+                    x, y, z = later[n], later[n + 3], later[n + 6]
+                    r0, r1, r2 = r0 + a * x, r1 + b * x, r2 + c * x
+                    r3, r4, r5 = r3 + a * y, r4 + b * y, r5 + c * y
+                    r6, r7, r8 = r6 + a * z, r7 + b * z, r8 + c * z
+                sums = (r0, r1, r2, r3, r4, r5, r6, r7, r8)
                 for k in range(min(_LAGS_AT_ONCE, lags - lag)):
                     correlations[side, lag + k, m] = sums[k]
 

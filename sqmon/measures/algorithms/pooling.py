@@ -3,7 +3,9 @@
 import numpy as np
 
 from sqmon.dsp.arrays import BoolArray, Float32Array
-from sqmon.dsp.jit import inner_kernel, kernel
+from sqmon.dsp.jit import REORDER, kernel
+
+_HIGHEST = 2**31 - 1
 
 
 @kernel(nogil=False)  # a live window takes microseconds: less than handing over the GIL
@@ -28,29 +30,33 @@ def pool_frames(
         count += cell < 0 or cells[cell]
         older = count if frame < first_new else older
     kept = (19 * count + 10) // 20 if trimmed else count
-    heap = np.empty(count - kept + 1, np.float32)
-    return _sum_of_lowest(chosen[:count], heap) / kept, count, chosen[older:count]
+    return _sum_of_lowest(chosen[:count], kept) / kept, count, chosen[older:count]
 
 
-@inner_kernel
-def _sum_of_lowest(values: Float32Array, heap: Float32Array) -> float:
-    """Sum all but the len(heap) - 1 highest values, which gather in a min-heap. NaN spreads."""
-    spare = len(heap) - 1
-    for place in range(spare):
-        heap[place] = -np.inf
-    heap[spare] = np.inf
-    total = 0.0
+@kernel(no_cpython_wrapper=True, fastmath=REORDER)
+def _sum_of_lowest(values: Float32Array, kept: int) -> float:
+    """Sum the `kept` lowest values, by bisecting for a bound on them. NaN spreads.
+
+    Passes without branches are several times quicker than a heap or a partial sort.
+    """
+    bits, ranks = values.view(np.int32), np.empty(len(values), np.int32)
+    for index in range(len(values)):  # integers in the order of the floats
+        ranks[index] = bits[index] ^ ((bits[index] >> 31) & _HIGHEST)
+    low, high, below = -_HIGHEST - 1, _HIGHEST, len(values)
+    while low < high and below != kept:
+        middle, count = np.int32((low + high) >> 1), np.int32(0)
+        for index in range(len(ranks)):
+            count = np.int32(count + (ranks[index] <= middle))
+        if count >= kept:
+            high, below = int(middle), int(count)
+        else:
+            low = int(middle) + 1
+    total, summed = 0.0, 0
     for index in range(len(values)):
-        value, lowest = values[index], heap[0]
-        if index >= spare or np.isnan(value):
-            total += lowest if value > lowest else value
-        if value > lowest:
-            place, child = 0, 1
-            while child < spare:
-                child += heap[child + 1] < heap[child]
-                if heap[child] >= value:
-                    break
-                heap[place] = heap[child]
-                place, child = child, 2 * child + 1
-            heap[place] = value
+        value = values[index]
+        total += value if ranks[index] < high or value != value else 0
+        summed += ranks[index] < high
+    for index in range(len(values) if summed < kept else 0):
+        if ranks[index] == high:
+            return total + (kept - summed) * float(values[index])
     return total

@@ -4,6 +4,7 @@ Time is counted in samples or in blocks of 4 ms. A signal starts after a guard o
 followed by a tail for its filters' ringing. A delay is positive if the degraded signal is late.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +38,7 @@ class Axis(NamedTuple):
     extent: int  # the longer length and the tail
 
     @classmethod
+    @lru_cache(maxsize=16)
     def of(cls, clean_length: int, degraded_length: int, rate: int) -> "Axis":
         block = rate // BLOCKS_PER_SECOND
         guard = GUARD * block

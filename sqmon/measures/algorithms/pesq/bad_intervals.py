@@ -5,17 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array, FloatArray, IntArray
-from sqmon.dsp.jit import allocating_kernel, inner_kernel, kernel, plain_int
+from sqmon.dsp.jit import allocating_kernel, inner_kernel, plain_int
 from sqmon.dsp.lanes.vector import LANES, spaced_starts
 from sqmon.measures.algorithms.pesq.axis import Axis
-from sqmon.measures.algorithms.pesq.densities import delay_map
 from sqmon.measures.algorithms.pesq.hearing import (
     HOP,
     Ear,
     bark_densities,
     lower_disturbances,
 )
-from sqmon.measures.algorithms.pesq.utterances import Segments
 
 _BAD = 30.0  # symmetric disturbance
 _SHORTEST = 5  # frames
@@ -28,13 +26,7 @@ class Aligned(NamedTuple):
     axis: Axis
     clean: Float32Array
     degraded: Float32Array
-    delays: IntArray  # for each block
-
-    @classmethod
-    def of(
-        cls, axis: Axis, clean: Float32Array, degraded: Float32Array, segments: Segments
-    ) -> "Aligned":
-        return cls(axis, clean, degraded, delay_map(segments, len(clean) // axis.block))
+    delays: IntArray  # for each block, or none
 
 
 @inner_kernel
@@ -69,8 +61,10 @@ def read_compensated(pair: Aligned, start: int, low: int, high: int, out: Float3
     done = 0
     while done < out.size:
         position = min(max(start + done, low), high)
-        source = position + pair.delays[position // block]
-        run = min(block - position % block, out.size - done, high + 1 - position, end - source)
+        source, run = position, out.size - done
+        if pair.delays.size:
+            source, run = position + pair.delays[position // block], min(block - position % block, run)
+        run = min(run, high + 1 - position, end - source)
         if position == start + done and min(position, source) >= begin and run > 0:
             samples, target = pair.degraded[source : source + run], out[done : done + run]
             for index in range(run):
@@ -81,7 +75,7 @@ def read_compensated(pair: Aligned, start: int, low: int, high: int, out: Float3
             done += 1
 
 
-@kernel
+@allocating_kernel
 def realign(
     ear: Ear,
     pair: Aligned,
@@ -95,13 +89,10 @@ def realign(
     last = max(axis.spans[0], axis.spans[1]) - 1
     samples = np.empty((LANES - 1) * hop + ear.plan.size, np.float32)
     work = np.empty(2 * ear.plan.size * LANES, np.float32)
-    delayed = False
-    for delay in pair.delays:
-        delayed |= delay != 0
     # Frames that do not move keep their densities, so they go before any are written over.
     for moving in (False, True):
         for interval in intervals:
-            if moving != (delayed or interval.shift != 0):
+            if moving != (pair.delays.size > 0 or interval.shift != 0):
                 continue
             first, stop = interval.first, interval.stop
             for batch in range(first // LANES, (stop + LANES - 1) // LANES if moving else 0):

@@ -6,7 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array, FloatArray
-from sqmon.dsp.jit import brief_kernel, inner_kernel, kernel, plain_int
+from sqmon.dsp.jit import inner_kernel, kernel, plain_int
+from sqmon.dsp.lanes.fft import FftPlan
 from sqmon.dsp.lanes.vector import LANES
 from sqmon.measures.algorithms.pesq.axis import GUARD, TAIL, Axis, divide
 from sqmon.measures.algorithms.pesq.bad_intervals import Aligned, find_bad_intervals, realign
@@ -43,13 +44,13 @@ def score_densities(
     """
     first, stop = frames
     clean, disturbances, intervals = _compare(ear, axis, *densities, stop, segments)
+    bad = 0, 0
     if len(intervals):
-        low, high = int(intervals["first"][0]), int(intervals["stop"][-1])
         reach = REACH + LANES * HOP + FRAME  # whole batches of frames are read
-        pair = signals_for((low * HOP - reach) * axis.block, (high * HOP + reach) * axis.block)
-        find_shifts(shift_plan(axis.block), pair, intervals)
-        realign(ear, pair, intervals, clean, densities[1], disturbances)
-    return _total(axis, disturbances, first)
+        low, high = int(intervals["first"][0]), int(intervals["stop"][-1])
+        bad = (low * HOP - reach) * axis.block, (high * HOP + reach) * axis.block
+    plan, pair = shift_plan(axis.block), signals_for(*bad)
+    return _conclude(ear, plan, pair, (clean, densities[1]), disturbances, intervals, first)
 
 
 @kernel
@@ -104,8 +105,21 @@ def _aggregate(values: FloatArray, first: int, nominal_frames: int) -> float:
     return math.sqrt(squares / weights)
 
 
-@brief_kernel
-def _total(axis: Axis, disturbances: FloatArray, first: int) -> float:
+@kernel
+def _conclude(
+    ear: Ear,
+    plan: FftPlan,
+    pair: Aligned,
+    densities: tuple[Float32Array, Float32Array],
+    disturbances: FloatArray,
+    intervals: np.ndarray,
+    first: int,
+) -> float:
+    """Realign the bad intervals, and sum the disturbances from the `first` frame on."""
+    axis = pair.axis
+    if intervals.size:
+        find_shifts(plan, pair, intervals)
+        realign(ear, pair, intervals, densities[0], densities[1], disturbances)
     symmetric, asymmetric = disturbances[SYMMETRIC], disturbances[ASYMMETRIC]
     for frame in range(symmetric.size):  # disturbances count for more in soft frames
         emphasis = ((disturbances[CLEAN_POWER, frame] + 1e5) / 1e7) ** -0.04

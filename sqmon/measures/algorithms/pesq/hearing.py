@@ -127,30 +127,48 @@ def equalise(ear: Ear, clean: Float32Array, degraded: Float32Array, divisor: int
     return equalised
 
 
+@inner_kernel
+def _loudness(ear: Ear, densities: Float32Array, gains: Lanes, out: Float32Array) -> None:
+    """Zwicker's law, which gives 0 up to the hearing threshold.
+
+    In two short loops the processor overlaps more bands than in one long one.
+    """
+    for band in range(ear.thresholds.size):
+        density = gains * load(densities, band * LANES)
+        excitation = maximum(0.5 + density * (0.5 / broadcast(ear.thresholds, band)), 1)
+        store(out, band * LANES, broadcast(ear.exponents, band) * log2(excitation))
+    for band in range(ear.thresholds.size):
+        compressed = exp2(load(out, band * LANES))
+        store(out, band * LANES, broadcast(ear.loudness_scales, band) * (compressed - 1))
+
+
 @inlined_kernel
-def _loudness(ear: Ear, band: int, density: Lanes) -> Lanes:
-    """Zwicker's law, which gives 0 up to the hearing threshold."""
-    excitation = maximum(0.5 + density * (0.5 / broadcast(ear.thresholds, band)), 1)
-    compressed = exp2(broadcast(ear.exponents, band) * log2(excitation))
-    return broadcast(ear.loudness_scales, band) * (compressed - 1)
+def _asymmetry(ratio: Lanes) -> Lanes:
+    """ratio ** 1.2, but 0 below 3 and at most 12. Between those, a polynomial is good to 1e-6."""
+    x = minimum(ratio, 8) - 5.25
+    power = 0.000135841576 + x * (-1.3304313e-05 + x * (2.3705867e-06 + x * -4.04831699e-07))
+    power = 7.31460894 + x * (1.6719143 + x * (0.0318499877 + x * (-0.00162197524 + x * power)))
+    return where_greater(3 ** (1 / 1.2), ratio, 0, minimum(power, 12))
 
 
 @inner_kernel
 def _disturbance_sums(
-    ear: Ear, clean: Float32Array, degraded: Float32Array, gains: Lanes
+    ear: Ear, clean: Float32Array, degraded: Float32Array, gains: Lanes, work: Float32Array
 ) -> tuple[Lanes, Lanes]:
     """Sum over bands: the squared disturbance, and the disturbance weighted by its asymmetry."""
+    _loudness(ear, clean, splat(1), work)
+    _loudness(ear, degraded, gains, work[clean.size :])
     squares = asymmetric = splat(0)
     for band in range(ear.thresholds.size):
-        x, y = load(clean, band * LANES), gains * load(degraded, band * LANES)
-        clean_loudness, degraded_loudness = _loudness(ear, band, x), _loudness(ear, band, y)
+        row = band * LANES
+        clean_loudness, degraded_loudness = load(work, row), load(work, clean.size + row)
         masked = 0.25 * minimum(clean_loudness, degraded_loudness)
         heard = maximum(absolute(degraded_loudness - clean_loudness) - masked, 0)
         disturbance = broadcast(ear.widths, band) * heard
-        # Added energy disturbs more than missing energy. The clip keeps the power in range.
-        asymmetry = exp2(1.2 * log2(minimum(maximum((y + 50) / (x + 50), 1), 12)))
         squares += disturbance * disturbance
-        asymmetric += disturbance * where_greater(3, asymmetry, 0, minimum(asymmetry, 12))
+        # Added energy disturbs more than missing energy.
+        ratio = (gains * load(degraded, row) + 50) / (load(clean, row) + 50)
+        asymmetric += disturbance * _asymmetry(ratio)
     return squares, asymmetric
 
 
@@ -163,6 +181,7 @@ def lower_disturbances(
     The degraded frames are first brought to the power of the clean ones, by a smoothed gain.
     """
     gains, gain = np.empty(LANES, np.float32), 1.0
+    work = np.empty(2 * clean.shape[1], np.float32)
     for batch in range(first // LANES, (stop + LANES - 1) // LANES):
         clean_power = _audible_power(ear.thresholds, clean[batch], 1.0)
         ratios = (clean_power + 5000) / (
@@ -174,7 +193,7 @@ def lower_disturbances(
             ratio = float(lane(ratios, frame % LANES))
             gain = 0.2 * gain + 0.8 * ratio if frame else ratio
             gains[frame % LANES] = min(max(gain, 3e-4), 5.0)
-        squares, asymmetric = _disturbance_sums(ear, clean[batch], degraded[batch], load(gains, 0))
+        squares, asymmetric = _disturbance_sums(ear, clean[batch], degraded[batch], load(gains, 0), work)
         for frame in frames:
             symmetric = math.sqrt(ear.total_width * lane(squares, frame % LANES))
             out[SYMMETRIC, frame] = min(out[SYMMETRIC, frame], symmetric)

@@ -35,7 +35,7 @@ _LEAST_POWER = 1e-12  # at a peak of 1. It keeps a signal with nothing in the sp
 _LEVEL_FRAME, _LIVE_LEVEL_FRAME = (LONG_FRAME, 17), (LONG_FRAME // 2, 9)
 _HANDSET_RINGING = 64  # blocks
 _FADE = 16  # samples
-NO_GAP = (0, 0)
+NO_SPAN = (0, 0)
 
 
 class LevelMeter(NamedTuple):
@@ -157,29 +157,30 @@ def listen(
     axis: Axis,
     signal: Float32Array,
     gain: float,
-    gap: tuple[int, int],
+    spans: tuple[tuple[int, int], tuple[int, int]],
     row: Float32Array,
 ) -> None:
-    """Pad, level and filter a signal into `row`, where it may lie already.
+    """Pad, level and filter two spans of a signal into `row`, where it may lie already.
 
-    The samples in `gap`, whose edges are multiples of LANES, are left out.
+    Their edges are multiples of LANES, or the signal's end.
     """
-    for padding in (row[: axis.guard], row[axis.guard + signal.size :]):
-        for index in range(padding.size):
-            padding[index] = 0
     heard = row[axis.guard :]
-    spans = (0, gap[0]), (gap[1], signal.size)
     for start, stop in spans:
+        if start == stop:
+            continue
+        begins, ends = start == 0, stop == signal.size
+        for padding in (row[: axis.guard * begins], heard[stop : heard.size * ends]):
+            for index in range(padding.size):
+                padding[index] = 0
         whole = stop - (stop - start) % LANES
         for index in range(start, whole, LANES):
             store(heard, index, gain * load(signal, index))
         for index in range(whole, stop):
             heard[index] = np.float32(gain) * signal[index]
-    if filters.wideband:
-        fade_ends(heard[: signal.size], plain_int(_FADE), 1.0)
-    for start, stop in spans:
-        if start < stop and filters.wideband:
+        if filters.wideband:
+            # An edge within the signal may as well fade, since it rings anyway.
+            fade_ends(heard[start:stop], plain_int(_FADE), 1.0)
             filter_by_biquads(filters.highpass, heard[start:stop])
-        elif start < stop:
-            tail = TAIL * axis.block + -stop % LANES if stop == signal.size else 0
+        else:
+            tail = TAIL * axis.block + -stop % LANES if ends else 0
             filter_by_response(filters.plan, filters.handset, heard[start : stop + tail])

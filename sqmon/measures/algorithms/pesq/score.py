@@ -13,11 +13,11 @@ from sqmon.measures.algorithms.pesq import tables
 from sqmon.measures.algorithms.pesq.alignment import align
 from sqmon.measures.algorithms.pesq.axis import CLEAN, DEGRADED, NO_DELAYS, SEGMENT, Axis
 from sqmon.measures.algorithms.pesq.bad_intervals import Aligned
-from sqmon.measures.algorithms.pesq.densities import frame_densities, loud_frames
+from sqmon.measures.algorithms.pesq.densities import NOTHING_KEPT, delay_map, frame_densities, loud_frames
 from sqmon.measures.algorithms.pesq.disturbance import LOWEST_SCORE, score_densities
 from sqmon.measures.algorithms.pesq.hearing import ear_for
 from sqmon.measures.algorithms.pesq.listening import (
-    NO_GAP,
+    NO_SPAN,
     band_energy,
     input_filter,
     level_frames,
@@ -100,13 +100,14 @@ def raw_score(
         return LOWEST_SCORE
     if copies == 1 and not aligned:
         _listen(rate, mode, axis, (reference, processed), heard)
-    first, stop = loud_frames(axis, heard[CLEAN], NO_GAP)
+    first, stop = loud_frames(axis, heard[CLEAN], NO_SPAN)
     if stop <= first:
         raise _no_speech()
-    ear, pair = ear_for(rate, steady), Aligned.of(axis, heard[CLEAN], heard[DEGRADED], segments)
+    ear, delays = ear_for(rate, steady), delay_map(segments, axis.size // axis.block)
+    pair = Aligned(axis, heard[CLEAN], heard[DEGRADED], delays)
     densities = (
-        frame_densities(ear, axis, pair.clean, NO_DELAYS, stop, NO_GAP),
-        frame_densities(ear, axis, pair.degraded, pair.delays, stop, NO_GAP),
+        frame_densities(ear, axis, pair.clean, NO_DELAYS, stop, NOTHING_KEPT),
+        frame_densities(ear, axis, pair.degraded, delays, stop, NOTHING_KEPT),
     )
     return score_densities(ear, axis, densities, (first, stop), segments, lambda *_: pair)
 
@@ -121,7 +122,8 @@ def _listen(
         samples[:] = signal
         audible.append(normalise(samples))
         energy = band_energy(meter, samples, 0, 0, level_frames(meter, len(samples)))
-        listen(input_filter(rate, mode), axis, samples, level_gain(energy, axis), NO_GAP, row)
+        spans = (0, len(samples)), NO_SPAN
+        listen(input_filter(rate, mode), axis, samples, level_gain(energy, axis), spans, row)
     return audible
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array
-from sqmon.dsp.jit import inner_kernel, kernel, plain_int, summing_kernel
+from sqmon.dsp.jit import allocating_kernel, inner_kernel, plain_int, summing_kernel
 from sqmon.dsp.lanes.fft import FftPlan, fft_plan, read_bins, run_passes, transform, write_bins
 from sqmon.dsp.lanes.vector import (
     LANES,
@@ -44,7 +44,7 @@ def shift_plan(block: int) -> FftPlan:
     return fft_plan(4 * REACH // LANES * block)
 
 
-@kernel
+@allocating_kernel
 def find_shifts(plan: FftPlan, pair: Aligned, intervals: np.ndarray) -> None:
     """Give each interval the lag of its first maximum, if the correlation there is convincing."""
     size, spectra = plan.size, (plan.size // 4 + 1) * _PARTS * LANES

@@ -10,13 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sqmon.dsp.arrays import Float32Array
-from sqmon.dsp.jit import brief_kernel
-from sqmon.dsp.lanes.vector import LANES, load, load_short, store, store_short
-from sqmon.measures.algorithms.pesq.axis import BLOCKS_PER_SECOND, NO_DELAYS, Axis
-from sqmon.measures.algorithms.pesq.densities import frame_densities, loud_frames
+from sqmon.dsp.lanes.vector import LANES
+from sqmon.measures.algorithms.pesq.axis import NO_DELAYS, Axis
+from sqmon.measures.algorithms.pesq.densities import NO_DENSITIES, Kept, frame_densities, loud_frames
 from sqmon.measures.algorithms.pesq.hearing import HOP, ear_for
 from sqmon.measures.algorithms.pesq.listening import (
-    NO_GAP,
+    NO_SPAN,
     InputFilter,
     band_energy,
     input_filter,
@@ -49,31 +48,27 @@ class Heard:
     ) -> None:
         self._source = filters, axis, signal, gain
         self.axis, self.gap, self.row = axis, gap, np.empty(axis.size, np.float32)
-        listen(filters, axis, signal, gain, gap, self.row)
+        listen(filters, axis, signal, gain, ((0, gap[0]), (gap[1], len(signal))), self.row)
 
     def fill(self, start: int, stop: int) -> None:
         """Hear whichever of these samples are in the gap, or ring with its edges."""
         filters, axis, signal, gain = self._source
         ringing = filters.ringing
         start, stop = max(start, self.gap[0] - ringing), min(stop, self.gap[1] + ringing)
-        if self.gap != NO_GAP and start < stop:
-            piece = signal[start - ringing : stop + ringing]
-            around = Axis.of(len(piece), len(piece), axis.block * BLOCKS_PER_SECOND)
-            row = np.empty(around.size, np.float32)
-            listen(filters, around, piece, gain, NO_GAP, row)
-            self.row[axis.guard :][start:stop] = row[axis.guard + ringing :][: stop - start]
+        if self.gap != NO_SPAN and start < stop:
+            low, high, heard = start - ringing, stop + ringing, self.row[axis.guard :]
+            beside = heard[low:start].copy(), heard[stop:high].copy()
+            listen(filters, axis, signal, gain, ((low, high), NO_SPAN), self.row)
+            heard[low:start], heard[stop:high] = beside
 
 
-class _Kept(NamedTuple):
+class _Earlier(NamedTuple):
     """What is left of the latest window on a grid."""
 
     start: int
     gain: float
     first: int  # the frame that `densities` begins with
     densities: NDArray[np.uint16]  # [band, frame], as short floats
-
-
-_NOTHING = np.empty((0, 0), np.uint16)
 
 
 class SideTrack:
@@ -84,7 +79,7 @@ class SideTrack:
         self._meter, self._filters = level_meter(rate, live=True), input_filter(rate, mode)
         self._span = range(0)
         self._energies = np.empty(0)
-        self._grids: dict[int, _Kept] = {}
+        self._grids: dict[int, _Earlier] = {}
 
     def hear(
         self, signal: Float32Array, start: int, frames: tuple[int, int] | None = None
@@ -100,23 +95,23 @@ class SideTrack:
         batch = LANES * hop
         # The batches that the window's edges leave untouched.
         margin, inner = -(-ringing // batch), (len(signal) - ringing - hop) // batch
-        kept = self._take(start, hop) or _Kept(start, gain, 0, _NOTHING)
-        moved = (start - kept.start) // hop
-        place = moved - kept.first  # of this window's frame 0 among the kept ones
-        first = max(margin, -(place // LANES))
-        stop = min((kept.densities.shape[1] - place) // LANES, inner)
-        gap = (max(first, 0 if frames else _HEAD) + margin) * batch, (stop - margin) * batch
-        heard = Heard(self._filters, axis, signal, gain, gap if gap[0] < gap[1] else NO_GAP)
-        heard.frames = frames or _find_frames(heard)
-        count = heard.frames[1]
-        if count <= heard.frames[0]:
+        earlier = self._take(start, hop) or _Earlier(start, gain, 0, NO_DENSITIES)
+        moved = (start - earlier.start) // hop
+        shift = moved - earlier.first
+        first = max(margin, -(shift // LANES))
+        stop = min((earlier.densities.shape[1] - shift) // LANES, inner)
+        gap = (max(first, _HEAD) + margin) * batch, (stop - margin) * batch
+        heard = Heard(self._filters, axis, signal, gain, gap if gap[0] < gap[1] else NO_SPAN)
+        heard.frames = loud, count = frames or _find_frames(heard)
+        if count <= loud:
             return None
-        known = first, min(stop, count // LANES)
-        heard.densities = frame_densities(self._ear, axis, heard.row, NO_DELAYS, count, known)
-        _recall(kept.densities, place, (gain / kept.gain) ** 2, *known, heard.densities)
-        wanted = margin + moved // LANES  # the next window is likely to move on as far
-        later = _shorten(heard.densities[wanted : min(inner, count // LANES)])
-        self._grids[start % hop] = _Kept(start, gain, wanted * LANES, later)
+        first_later = margin + moved // LANES  # the next window is likely to move on as far
+        columns = max(min(inner, count // LANES) - first_later, 0) * LANES
+        later = np.empty((len(self._ear.thresholds), columns), np.uint16)
+        batches, scale = (first, min(stop, count // LANES)), (gain / earlier.gain) ** 2
+        kept = Kept(earlier.densities, shift, batches, scale, later, first_later)
+        heard.densities = frame_densities(self._ear, axis, heard.row, NO_DELAYS, count, kept)
+        self._grids[start % hop] = _Earlier(start, gain, first_later * LANES, later)
         return heard
 
     def _band_energy(self, signal: Float32Array, start: int) -> float:
@@ -126,7 +121,7 @@ class SideTrack:
             self._energies, known = room, 0
         return band_energy(self._meter, signal, start, known, self._energies)
 
-    def _take(self, start: int, hop: int) -> _Kept | None:
+    def _take(self, start: int, hop: int) -> _Earlier | None:
         kept = self._grids.pop(start % hop, None)
         if len(self._grids) == _GRIDS:
             del self._grids[next(iter(self._grids))]
@@ -138,26 +133,4 @@ def _find_frames(clean: Heard) -> tuple[int, int]:
     if first < stop:
         return first, stop
     clean.fill(0, clean.axis.extent)
-    return loud_frames(clean.axis, clean.row, NO_GAP)
-
-
-@brief_kernel
-def _recall(
-    kept: NDArray[np.uint16], place: int, scale: float, first: int, stop: int, out: Float32Array
-) -> None:
-    """Fill the batches [first, stop) with kept densities, scaled for the change of gain."""
-    for band in range(len(kept)):
-        for batch in range(first, stop):
-            density = load_short(kept, band * kept.shape[1] + place + batch * LANES)
-            store(out, batch * out.shape[1] + band * LANES, scale * density)
-
-
-@brief_kernel
-def _shorten(densities: Float32Array) -> NDArray[np.uint16]:
-    batches, width = densities.shape
-    kept = np.empty((width // LANES, batches * LANES), np.uint16)
-    for band in range(len(kept)):
-        for batch in range(batches):
-            density = load(densities, batch * width + band * LANES)
-            store_short(kept, (band * batches + batch) * LANES, density)
-    return kept
+    return loud_frames(clean.axis, clean.row, NO_SPAN)

@@ -6,14 +6,14 @@ from functools import partial
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array
-from sqmon.measures.algorithms.pesq.axis import SEGMENT
+from sqmon.measures.algorithms.pesq.axis import NO_DELAYS, SEGMENT
 from sqmon.measures.algorithms.pesq.bad_intervals import Aligned
 from sqmon.measures.algorithms.pesq.disturbance import score_densities
 from sqmon.measures.algorithms.pesq.hearing import ear_for
 from sqmon.measures.algorithms.pesq.side import Heard, SideTrack
 from sqmon.measures.rates import PesqMode
 
-_NO_DELAY = np.zeros(1, SEGMENT)
+_ONE_SEGMENT = np.zeros(1, SEGMENT)
 
 
 class PesqTrack:
@@ -33,10 +33,11 @@ class PesqTrack:
             return math.nan
         densities = clean.densities, degraded.densities
         signals = partial(_signals_for, clean, degraded)
-        return score_densities(self._ear, clean.axis, densities, clean.frames, _NO_DELAY, signals)
+        return score_densities(self._ear, clean.axis, densities, clean.frames, _ONE_SEGMENT, signals)
 
 
 def _signals_for(clean: Heard, degraded: Heard, start: int, stop: int) -> Aligned:
-    clean.fill(start, stop)
-    degraded.fill(start, stop)
-    return Aligned.of(clean.axis, clean.row, degraded.row, _NO_DELAY)
+    if start < stop:
+        clean.fill(start, stop)
+        degraded.fill(start, stop)
+    return Aligned(clean.axis, clean.row, degraded.row, NO_DELAYS)
