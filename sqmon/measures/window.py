@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from sqmon.errors import MeasureError, ScoringError
 from sqmon.measures.rates import PesqMode, default_pesq_mode
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from sqmon.measures.measure import Measure
 
 Result = TypeVar("Result")
+_NOT_YET: Any = object()
 
 
 @dataclass(slots=True, eq=False)
@@ -36,11 +37,11 @@ class Window:
     pesq_mode: PesqMode | None = None
     aligned: bool = False  # the delay is zero to the sample throughout
     exact_from: float = math.inf  # if it is not: the position from which it is
-    same_reference: "Window | None" = None  # whose work on the reference serves this one too
     live: bool = False
     may_move: bool = False  # where it starts is arbitrary
     start: int = 0  # the position of its first sample in the stream
     history: dict[Any, Any] = field(default_factory=dict)  # from the stream's last window; no audio
+    on_reference: dict[Any, Any] = field(default_factory=dict)  # work that any output could share
     _results: dict[Any, Any] = field(default_factory=dict, init=False)
 
     @property
@@ -55,15 +56,17 @@ class Window:
 
     def shared(self, work: Callable[..., Result], *arguments: Any) -> Result:
         """Return `work(window, *arguments)`, which is done once however many measures ask."""
-        if (name := (work, arguments)) not in self._results:
-            self._results[name] = work(self, *arguments)
-        return cast(Result, self._results[name])
+        result: Result = self._results.get(name := (work, arguments), _NOT_YET)
+        if result is _NOT_YET:
+            result = self._results[name] = work(self, *arguments)
+        return result
 
     def carried(self, name: object, make: Callable[[], Result]) -> Result:
         """Return what the stream's last window kept under this name, or else a new one."""
         if name not in self.history:
             self.history[name] = make()
-        return cast(Result, self.history[name])
+        kept: Result = self.history[name]
+        return kept
 
     def score(self, measure: "Measure") -> float:
         """Return a measure's score, unclamped. What is no number raises `MeasureError`."""
@@ -112,6 +115,7 @@ def _where_input_is(window: Window) -> Window:
         speaking=None,
         start=0,
         history={},
+        on_reference={},
     )
 
 

@@ -95,7 +95,9 @@ class Code:
         return self.builder.load(self.pointer(array, index, kind), align=_alignment(kind))
 
     def write(self, array: Value, index: Value, value: Value) -> None:
-        self.builder.store(value, self.pointer(array, index, value.type), align=_alignment(value.type))
+        self.builder.store(
+            value, self.pointer(array, index, value.type), align=_alignment(value.type)
+        )
 
     def choose(self, comparison: str, first: Value, second: Value) -> Value:
         test = self.builder.fcmp_ordered(comparison, first, second)

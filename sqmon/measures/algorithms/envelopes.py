@@ -73,8 +73,11 @@ class EnvelopeTrack:
         self._energies = np.empty(0, np.float32)
         self._envelopes = Envelopes(np.empty(0, np.float32), 0)
 
-    def advance(self, pair: Pair, start: int = 0) -> Envelopes:
-        """Return the envelopes of the window `pair`, which begins at sample `start`."""
+    def advance(self, pair: Pair, start: int = 0, twin: "EnvelopeTrack | None" = None) -> Envelopes:
+        """Return the envelopes of the window `pair`, which begins at sample `start`.
+
+        A `twin` has just taken the same reference with another output, and spares that half.
+        """
         resampler, length = self._resampler, len(pair.reference)
         first = -(-polyphase.outputs_before(resampler, start) // HOP)
         count = (polyphase.outputs_before(resampler, start + length) - FRAME - 1) // HOP + 1 - first
@@ -89,14 +92,20 @@ class EnvelopeTrack:
         slots = min(count - len(known) + LANES, _MOST_HOPS_HELD)
         clean, output = (_hops(signal, start, first, slots) for signal in pair[:2])
 
-        energies = _frame_energies(resampler, clean, _WINDOW, known, count)
+        energies = (
+            twin._energies if twin else _frame_energies(resampler, clean, _WINDOW, known, count)
+        )
         kept, stale, values = _carry_over(energies, earlier, shift, *self._envelopes)
         if len(kept) <= SEGMENT:
             raise NoSpeechError(
                 f"the reference has too little speech: {len(kept) * HOP / RATE:.2f} s, but STOI "
                 f"and ESTOI need at least {_LEAST_SECONDS} s."
             )
-        _analyse(resampler, (clean, output), _PLAN, _WINDOW, _THIRD_OCTAVES, kept, stale, values)
+        if twin:
+            rows = BANDS * twin._envelopes.frames
+            values[:rows] = twin._envelopes.values[:rows]
+        sides, first_side = (clean, output), 1 if twin else 0
+        _analyse(resampler, sides, first_side, _PLAN, _WINDOW, _THIRD_OCTAVES, kept, stale, values)
         self._first, self._energies = first, energies
         self._envelopes = Envelopes(values, len(kept) - 1)
         return self._envelopes
@@ -215,6 +224,7 @@ def _rebuild(
 def _analyse(
     resampler: Resampler,
     sides: tuple[_Hops, _Hops],
+    first_side: int,
     plan: FftPlan,
     window: Float32Array,
     bands: Bands,
@@ -228,7 +238,7 @@ def _analyse(
     work = np.empty(plan.size * LANES, np.float32)
     power = np.empty((FRAME + 1) * LANES, np.float32)
     sums = np.empty(BANDS * LANES, np.float32)
-    for side in range(2):
+    for side in range(first_side, 2):
         for first in range(0, len(stale), LANES):
             count = min(LANES, len(stale) - first)
             for index in range(count):

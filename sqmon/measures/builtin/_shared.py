@@ -58,7 +58,9 @@ def envelopes(window: Window) -> "Envelopes":
     from sqmon.measures.algorithms.envelopes import EnvelopeTrack
 
     track = window.carried(EnvelopeTrack, lambda: EnvelopeTrack(window.sample_rate))
-    return track.advance(window.pair, window.start)
+    result = track.advance(window.pair, window.start, window.on_reference.get(EnvelopeTrack))
+    window.on_reference[EnvelopeTrack] = track
+    return result
 
 
 def separation(window: Window) -> tuple[float, float]:
@@ -101,7 +103,7 @@ def _unprocessed(window: Window) -> Window:
         pesq_mode=window.pesq_mode,
         aligned=window.aligned,
         exact_from=window.exact_from,
-        same_reference=window,
         start=window.start,
         history=window.carried(_unprocessed, dict),
+        on_reference=window.on_reference,
     )

@@ -1,15 +1,10 @@
 """PESQ, as MOS-LQO."""
 
 import math
-from typing import TYPE_CHECKING
 
 from sqmon.measures.measure import Measure
 from sqmon.measures.rates import PesqMode
 from sqmon.measures.window import Window
-
-if TYPE_CHECKING:
-    from sqmon.measures.algorithms.pesq import PesqTrack
-    from sqmon.measures.algorithms.pesq.side import Heard
 
 SUDDEN_DROP = 0.5  # MOS
 SAME_SCORE = 0.005  # raw, with and without the search for delays
@@ -53,20 +48,15 @@ def _clear_doubt(window: Window, mode: PesqMode, searched: float) -> None:
 
 def _slide(window: Window, mode: PesqMode) -> float:
     """Score at no delay, with what earlier windows have left. NaN if that cannot be done."""
-    if not window.start:  # until then, each window is longer than the last
-        return math.nan
-    clean = (window.same_reference or window).shared(_heard_reference, mode)
-    return _track(window, mode).score_against(clean, window.processed, window.start)
-
-
-def _heard_reference(window: Window, mode: PesqMode) -> "Heard | None":
-    return _track(window, mode).reference.hear(window.reference, window.start)
-
-
-def _track(window: Window, mode: PesqMode) -> "PesqTrack":
     from sqmon.measures.algorithms.pesq import PesqTrack
 
-    return window.carried((PesqTrack, mode), lambda: PesqTrack(window.sample_rate, mode))
+    if not window.start:  # until then, each window is longer than the last
+        return math.nan
+    name = PesqTrack, mode
+    track = window.carried(name, lambda: PesqTrack(window.sample_rate, mode))
+    if name not in window.on_reference:
+        window.on_reference[name] = track.reference.hear(window.reference, window.start)
+    return track.score_against(window.on_reference[name], window.processed, window.start)
 
 
 def _score(window: Window) -> float:

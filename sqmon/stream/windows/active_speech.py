@@ -10,22 +10,27 @@ import numpy as np
 
 from sqmon.dsp.arrays import BoolArray, Float32Array, FloatArray, IntArray
 from sqmon.dsp.cells import CELLS_PER_SECOND, COLUMNS, PRESENT, VOICE, cells_in
-from sqmon.dsp.jit import brief_kernel, inner_kernel
+from sqmon.dsp.jit import inner_kernel, kernel
 
 LONG_PAUSE = cells_in(0.3)  # longer pauses become this long
 FADE = cells_in(0.01)
 LEAD_IN = cells_in(0.02)  # kept before speech, since the gate opens a little late
-_SLACK = cells_in(1.5)
+_SLACK = cells_in(
+    1.25
+)  # for an open pause and what is added. With less, the talk slides more often.
 
 _END, _PAUSE, _SPOKEN, _FADING_IN, _FROZEN = range(5)
 
 
 class ActiveSpeech:
-    """Positions count samples of talk from its start. The last `keep` samples stay readable."""
+    """Positions count samples of talk from its start.
+
+    The last `keep` samples that have settled stay readable.
+    """
 
     def __init__(self, rate: int, keep: int, *, skip_pauses: bool, sides: int = 2) -> None:
         self._cell = rate // CELLS_PER_SECOND
-        self._keep = -(-keep // self._cell) + LONG_PAUSE
+        self._keep = -(-keep // self._cell)
         self._skip_pauses = skip_pauses
         capacity = self._keep + _SLACK
         self._audio = np.zeros((sides, capacity * self._cell), np.float32)
@@ -98,17 +103,18 @@ class ActiveSpeech:
 
     def _slide(self) -> None:
         end = int(self._state[_END])
-        gone = end - self._keep
+        gone = self.settled // self._cell - self._origin - self._keep
         for row in self._audio:
-            row[: self._keep * self._cell] = row[gone * self._cell : end * self._cell]
+            row[: (end - gone) * self._cell] = row[gone * self._cell : end * self._cell]
         for column in (self._speaking, self._seconds):
-            column[: self._keep] = column[gone:end]
+            column[: end - gone] = column[gone:end]
         self._origin += gone
         self._state[_END] -= gone
         self._state[_FROZEN] -= gone
 
 
-@brief_kernel
+# Counting references to the views would make each cell wait for the last to reach the cache.
+@kernel(nogil=False, _nrt=False)
 def _splice(
     new: Float32Array,
     cells: Float32Array,

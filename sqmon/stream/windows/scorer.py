@@ -12,7 +12,7 @@ from sqmon.measures.rates import PesqMode, default_pesq_mode
 from sqmon.measures.registry import SCORES
 from sqmon.measures.sliding import SlidingScorer, score_window
 from sqmon.measures.window import Window
-from sqmon.stream.align.pairing import TICK, Tick
+from sqmon.stream.align.pairing import Tick
 from sqmon.stream.events import WindowScored, WindowSkipped
 from sqmon.stream.settings import MonitorSettings
 from sqmon.stream.status import State, WindowAudio
@@ -51,7 +51,7 @@ class Windows:
         self._window = round(settings.window * rate / grain) * grain
         self._step = round(settings.step * rate / grain) * grain
         self._first_seconds = min(FIRST_SCORE_SECONDS, settings.window)
-        keep = self._window + TICK * rate // CELLS_PER_SECOND
+        keep = self._window
         self._speech = ActiveSpeech(rate, keep, skip_pauses=self._skip)
         self._wide_rate = wide = settings.wide_rate(rate) or 0
         self._wide = (

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sqmon.measures.algorithms.pesq import PesqTrack, raw_score, side as sides
+from sqmon.measures.algorithms.pesq import PesqTrack, raw_score
+from sqmon.measures.algorithms.pesq import side as sides
 from tests.measures.signals import noisy_pair
 
 pytestmark = pytest.mark.kernels
@@ -41,7 +42,9 @@ def test_a_step_leaves_most_of_the_window_untransformed(monkeypatch):
     pair, track, reused = noisy_pair(12, noise=0.002), PesqTrack(16000, "wb"), []
     transform = sides.frame_densities
     monkeypatch.setattr(
-        sides, "frame_densities", lambda *a: reused.append(len(range(*a[-1].batches))) or transform(*a)
+        sides,
+        "frame_densities",
+        lambda *a: reused.append(len(range(*a[-1].batches))) or transform(*a),
     )
     for start in range(0, 64000, 16000):
         track.raw_score(*(side[start : start + 128000] for side in pair), start)

@@ -63,7 +63,10 @@ def read_compensated(pair: Aligned, start: int, low: int, high: int, out: Float3
         position = min(max(start + done, low), high)
         source, run = position, out.size - done
         if pair.delays.size:
-            source, run = position + pair.delays[position // block], min(block - position % block, run)
+            source, run = (
+                position + pair.delays[position // block],
+                min(block - position % block, run),
+            )
         run = min(run, high + 1 - position, end - source)
         if position == start + done and min(position, source) >= begin and run > 0:
             samples, target = pair.degraded[source : source + run], out[done : done + run]

@@ -31,7 +31,10 @@ NOTHING_KEPT = Kept(NO_DENSITIES, 0, (0, 0), 1.0, NO_DENSITIES, 0)
 @inner_kernel
 def _quiet_samples(clean: Float32Array, edge: int, step: int, most: int) -> int:
     """Count the samples from one end of the signal to where five in a row are loud."""
-    for count in range(most):
+    faint = 0
+    while faint < most and abs(clean[edge + step * faint]) < 100:
+        faint += 1
+    for count in range(max(faint - 4, 0), most):
         magnitude = 0.0
         for index in range(count, count + 5):
             magnitude += abs(clean[edge + step * index])

@@ -193,7 +193,9 @@ def lower_disturbances(
             ratio = float(lane(ratios, frame % LANES))
             gain = 0.2 * gain + 0.8 * ratio if frame else ratio
             gains[frame % LANES] = min(max(gain, 3e-4), 5.0)
-        squares, asymmetric = _disturbance_sums(ear, clean[batch], degraded[batch], load(gains, 0), work)
+        squares, asymmetric = _disturbance_sums(
+            ear, clean[batch], degraded[batch], load(gains, 0), work
+        )
         for frame in frames:
             symmetric = math.sqrt(ear.total_width * lane(squares, frame % LANES))
             out[SYMMETRIC, frame] = min(out[SYMMETRIC, frame], symmetric)

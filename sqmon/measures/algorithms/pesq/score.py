@@ -13,7 +13,12 @@ from sqmon.measures.algorithms.pesq import tables
 from sqmon.measures.algorithms.pesq.alignment import align
 from sqmon.measures.algorithms.pesq.axis import CLEAN, DEGRADED, NO_DELAYS, SEGMENT, Axis
 from sqmon.measures.algorithms.pesq.bad_intervals import Aligned
-from sqmon.measures.algorithms.pesq.densities import NOTHING_KEPT, delay_map, frame_densities, loud_frames
+from sqmon.measures.algorithms.pesq.densities import (
+    NOTHING_KEPT,
+    delay_map,
+    frame_densities,
+    loud_frames,
+)
 from sqmon.measures.algorithms.pesq.disturbance import LOWEST_SCORE, score_densities
 from sqmon.measures.algorithms.pesq.hearing import ear_for
 from sqmon.measures.algorithms.pesq.listening import (

@@ -125,7 +125,12 @@ def _append_pieces(plan: FftPlan, packed: Float32Array, spectra: Float32Array, t
     for k in range(plan.size // 4 + 1):
         a, b, c, d = read_bins(plan, packed, k)
         row, width = k * _PARTS * turns * LANES, turns * LANES
-        for place, value in ((row, a), (row + width, b), (row + 2 * width, c), (row + 3 * width, d)):
+        for place, value in (
+            (row, a),
+            (row + width, b),
+            (row + 2 * width, c),
+            (row + 3 * width, d),
+        ):
             store(spectra, place, load(spectra, place + width - LANES))
             store(spectra, place + width - LANES, value)
 

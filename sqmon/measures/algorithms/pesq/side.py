@@ -12,7 +12,12 @@ from numpy.typing import NDArray
 from sqmon.dsp.arrays import Float32Array
 from sqmon.dsp.lanes.vector import LANES
 from sqmon.measures.algorithms.pesq.axis import NO_DELAYS, Axis
-from sqmon.measures.algorithms.pesq.densities import NO_DENSITIES, Kept, frame_densities, loud_frames
+from sqmon.measures.algorithms.pesq.densities import (
+    NO_DENSITIES,
+    Kept,
+    frame_densities,
+    loud_frames,
+)
 from sqmon.measures.algorithms.pesq.hearing import HOP, ear_for
 from sqmon.measures.algorithms.pesq.listening import (
     NO_SPAN,
@@ -27,7 +32,7 @@ from sqmon.measures.algorithms.pesq.listening import (
 from sqmon.measures.rates import PesqMode
 
 _GRIDS = 2  # a second is 62.5 hops, so windows alternate between two grids of frames
-_HEAD = 3  # batches in which a window's first loud sample usually lies
+_HEAD = 2  # batches in which a window's first loud sample usually lies
 _LEAST_ENERGY = 1e-4  # any fainter signal needs its peak normalised first
 
 
@@ -100,7 +105,7 @@ class SideTrack:
         shift = moved - earlier.first
         first = max(margin, -(shift // LANES))
         stop = min((earlier.densities.shape[1] - shift) // LANES, inner)
-        gap = (max(first, _HEAD) + margin) * batch, (stop - margin) * batch
+        gap = (max(first, 0 if frames else _HEAD) + margin) * batch, (stop - margin) * batch
         heard = Heard(self._filters, axis, signal, gain, gap if gap[0] < gap[1] else NO_SPAN)
         heard.frames = loud, count = frames or _find_frames(heard)
         if count <= loud:

@@ -33,7 +33,9 @@ class PesqTrack:
             return math.nan
         densities = clean.densities, degraded.densities
         signals = partial(_signals_for, clean, degraded)
-        return score_densities(self._ear, clean.axis, densities, clean.frames, _ONE_SEGMENT, signals)
+        return score_densities(
+            self._ear, clean.axis, densities, clean.frames, _ONE_SEGMENT, signals
+        )
 
 
 def _signals_for(clean: Heard, degraded: Heard, start: int, stop: int) -> Aligned:
