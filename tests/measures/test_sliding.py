@@ -13,6 +13,7 @@ import sqmon
 from sqmon.dsp import critical_bands, lpc
 from sqmon.errors import NoSpeechError, ScoringError, TooShortError
 from sqmon.measures.algorithms import envelopes, framewise, pesq
+from sqmon.measures.algorithms.pesq.side import SideTrack
 from sqmon.measures.algorithms.wss import WSS
 from sqmon.measures.registry import BUILT_IN, DEFAULT_KEYS, IMPROVEMENTS, SCORES
 from sqmon.measures.sliding import SlidingScorer, score_window
@@ -286,3 +287,40 @@ def test_steady_pesq_is_not_tipped_by_one_thump_and_still_sees_real_damage():
     assert standard < 4.45 < 4.55 < steady
     standard, steady = both_ways(x, np.clip(x, -0.05, 0.05))
     assert steady == pytest.approx(standard, abs=0.1) and steady < 3
+
+
+@pytest.mark.parametrize(("late", "searches"), [(0, 1), (400, 3)])
+def test_a_doubt_costs_one_search_unless_the_delay_did_move(monkeypatch, late, searches):
+    x, y = (side.copy() for side in noisy_pair(12, noise=0.002))
+    y[4 * RATE : 7 * RATE] = np.roll(y, late)[4 * RATE : 7 * RATE]
+    starts, scorer = range(RATE, 4 * RATE, RATE), SlidingScorer(RATE)
+    expected = [sqmon.pesq(x[at:][: 8 * RATE], y[at:][: 8 * RATE], RATE) for at in starts]
+    calls = spy(monkeypatch, pesq, "raw_score")
+    results = [window(scorer, ["pesq"], (x, y), at, 8 * RATE, exact_from=7 * RATE) for at in starts]
+    assert [result.scores["pesq"] for result in results] == pytest.approx(expected, abs=0.005)
+    assert len(calls) == searches
+
+
+def test_the_input_shares_the_references_work_and_scores_as_it_would_alone(monkeypatch):
+    signals, keys = enhanced(9), ["pesq", "pesq_improvement"]
+    both, alone = SlidingScorer(RATE), SlidingScorer(RATE)
+    heard = spy(monkeypatch, SideTrack, "hear")
+    for start in range(RATE, 5 * RATE, RATE):
+        before = window(alone, ["pesq"], signals[::2], start, 5 * RATE, aligned=True).scores
+        heard.clear()
+        scores = window(both, keys, signals, start, 5 * RATE, aligned=True).scores
+        assert scores["pesq"] - scores["pesq_improvement"] == pytest.approx(before["pesq"])
+        assert len(heard) == 3
+        heard.clear()
+
+
+def test_a_scored_window_is_freed_without_the_garbage_collector():
+    signals = [side.copy() for side in enhanced(4)]
+    audio = weakref.ref(signals[0])
+    gc.disable()
+    try:
+        slide(SlidingScorer(RATE), list(IMPROVEMENTS), RATE, *signals, aligned=True)
+        del signals
+        assert audio() is None
+    finally:
+        gc.enable()

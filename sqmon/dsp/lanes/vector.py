@@ -20,7 +20,7 @@ from sqmon.dsp.lanes.codegen import LANES as LANES
 from sqmon.dsp.lanes.codegen import TILE as TILE
 from sqmon.dsp.lanes.codegen import Lanes as Lanes
 
-# A short float has 16 bits: no sign, 6 of exponent and 10 of mantissa. IEEE's half spans too little.
+# A short float has 16 bits: no sign, 6 of exponent and 10 of mantissa, for more range than a half.
 _SHORT_RANGE = 2.0**-20, 2.0**43
 _DROPPED_BITS, _LEAST_SHORT = 13, (127 - 20) << 10
 

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sqmon.dsp.jit import kernel
+from sqmon.dsp.lanes import vector
 from sqmon.dsp.lanes.fft import fft_plan, lane_window, transform
 from sqmon.dsp.lanes.functions import exp2, log2
 from sqmon.dsp.lanes.spectra import band_powers, correlate, sparse_bands
@@ -121,3 +122,15 @@ def test_bounds_checking_covers_vector_loads_and_stores(index, room):
 def test_a_size_that_is_no_power_of_two_is_refused():
     with pytest.raises(ValueError, match="power of two"):
         fft_plan(480)
+
+
+def test_short_floats_keep_eleven_bits_within_their_range():
+    @numba.njit
+    def there_and_back(values, shorts):
+        vector.store_short(shorts, 1, load(values, 0))
+        store(values, 0, vector.load_short(shorts, 1))
+
+    values = np.float32([0, 1e-9, 1e-5, 0.3, 1.9999, 1234.567, 5e12, 1e30])
+    expected = np.clip(values, 2.0**-20, 2.0**43)
+    there_and_back(values, np.zeros((1, 9), np.uint16))
+    assert values == pytest.approx(expected, rel=2.0**-11)

@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sqmon.measures.algorithms.pesq import PesqTrack, raw_score
+from sqmon.measures.algorithms.pesq import PesqTrack, disturbance, raw_score
 from sqmon.measures.algorithms.pesq import side as sides
+from sqmon.measures.algorithms.pesq.bad_intervals import UNKNOWN
 from tests.measures.signals import noisy_pair
 
 pytestmark = pytest.mark.kernels
@@ -54,3 +55,17 @@ def test_a_step_leaves_most_of_the_window_untransformed(monkeypatch):
 def test_a_silent_output_is_left_to_the_whole_window():
     x, _ = noisy_pair(8)
     assert math.isnan(PesqTrack(16000, "wb").raw_score(x, 0 * x, 0))
+
+
+def test_a_bad_interval_that_stays_the_same_is_correlated_once(monkeypatch):
+    pair, track, unknown = damaged(16000), PesqTrack(16000, "wb"), []
+    conclude = disturbance._conclude
+
+    def counting(*arguments):
+        unknown.append(list(arguments[-2]["shift"] == UNKNOWN))
+        return conclude(*arguments)
+
+    monkeypatch.setattr(disturbance, "_conclude", counting)
+    for start in (192000, 224000):
+        track.raw_score(*(side[start : start + 128000] for side in pair), start)
+    assert all(unknown[0]) and not all(unknown[1])

@@ -17,8 +17,9 @@ from sqmon.measures.algorithms.pesq.hearing import (
 
 _BAD = 30.0  # symmetric disturbance
 _SHORTEST = 5  # frames
+UNKNOWN = 2**62
 
-# Frames [first, stop), and the shift in samples that suits them.
+# Frames [first, stop), and the shift in samples that suits them, which may be UNKNOWN.
 _INTERVAL = np.dtype([("first", "i8"), ("stop", "i8"), ("shift", "i8")])
 
 
@@ -47,7 +48,7 @@ def find_bad_intervals(symmetric: FloatArray) -> np.ndarray:
         if not _marked(symmetric, frame):
             if frame - first >= _SHORTEST:
                 intervals[count].first, intervals[count].stop = first, frame
-                intervals[count].shift = 0
+                intervals[count].shift = UNKNOWN
                 count += 1
             first = frame + 1
     return intervals[:count]

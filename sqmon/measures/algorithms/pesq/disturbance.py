@@ -8,20 +8,18 @@ import numpy as np
 from sqmon.dsp.arrays import Float32Array, FloatArray
 from sqmon.dsp.jit import inner_kernel, kernel, plain_int
 from sqmon.dsp.lanes.fft import FftPlan
-from sqmon.dsp.lanes.vector import LANES
 from sqmon.measures.algorithms.pesq.axis import GUARD, TAIL, Axis, divide
 from sqmon.measures.algorithms.pesq.bad_intervals import Aligned, find_bad_intervals, realign
 from sqmon.measures.algorithms.pesq.hearing import (
     ASYMMETRIC,
     CLEAN_POWER,
-    FRAME,
     HOP,
     SYMMETRIC,
     Ear,
     equalise,
     lower_disturbances,
 )
-from sqmon.measures.algorithms.pesq.shifts import REACH, find_shifts, shift_plan
+from sqmon.measures.algorithms.pesq.shifts import find_shifts, shift_plan
 from sqmon.measures.algorithms.pesq.utterances import Segments
 
 _BEST_SCORE, _SYMMETRIC_WEIGHT, _ASYMMETRIC_WEIGHT = 4.5, 0.1, 0.0309
@@ -36,20 +34,15 @@ def score_densities(
     densities: tuple[Float32Array, Float32Array],
     frames: tuple[int, int],
     segments: Segments,
-    signals_for: Callable[[int, int], Aligned],
+    signals_for: Callable[[np.ndarray], Aligned],
 ) -> float:
     """Return the raw score of the frames [first, stop). The degraded densities are spoilt.
 
-    Only bad intervals need the signals: `signals_for` is asked for the samples [start, stop).
+    Only bad intervals need the signals: `signals_for` is given them, and may set their shifts.
     """
     first, stop = frames
     clean, disturbances, intervals = _compare(ear, axis, *densities, stop, segments)
-    bad = 0, 0
-    if len(intervals):
-        reach = REACH + LANES * HOP + FRAME  # whole batches of frames are read
-        low, high = int(intervals["first"][0]), int(intervals["stop"][-1])
-        bad = (low * HOP - reach) * axis.block, (high * HOP + reach) * axis.block
-    plan, pair = shift_plan(axis.block), signals_for(*bad)
+    plan, pair = shift_plan(axis.block), signals_for(intervals)
     return _conclude(ear, plan, pair, (clean, densities[1]), disturbances, intervals, first)
 
 

@@ -114,7 +114,7 @@ def raw_score(
         frame_densities(ear, axis, pair.clean, NO_DELAYS, stop, NOTHING_KEPT),
         frame_densities(ear, axis, pair.degraded, delays, stop, NOTHING_KEPT),
     )
-    return score_densities(ear, axis, densities, (first, stop), segments, lambda *_: pair)
+    return score_densities(ear, axis, densities, (first, stop), segments, lambda _: pair)
 
 
 def _listen(

@@ -23,7 +23,7 @@ from sqmon.dsp.lanes.vector import (
     splat,
     store,
 )
-from sqmon.measures.algorithms.pesq.bad_intervals import Aligned, read_compensated
+from sqmon.measures.algorithms.pesq.bad_intervals import UNKNOWN, Aligned, read_compensated
 from sqmon.measures.algorithms.pesq.hearing import FRAME, HOP
 
 REACH = 32  # blocks either way
@@ -46,7 +46,7 @@ def shift_plan(block: int) -> FftPlan:
 
 @allocating_kernel
 def find_shifts(plan: FftPlan, pair: Aligned, intervals: np.ndarray) -> None:
-    """Give each interval the lag of its first maximum, if the correlation there is convincing."""
+    """Set each unknown shift to the lag of the first maximum, or to 0 if that is unconvincing."""
     size, spectra = plan.size, (plan.size // 4 + 1) * _PARTS * LANES
     room = _Room(
         np.empty(size, np.float32),
@@ -60,6 +60,8 @@ def find_shifts(plan: FftPlan, pair: Aligned, intervals: np.ndarray) -> None:
         room.ones[index] = 1
     axis, lags = pair.axis, LANES * size // 2
     for index in range(intervals.size):
+        if intervals[index].shift != UNKNOWN:
+            continue
         first, stop = intervals[index].first, intervals[index].stop
         length = ((stop - first) * HOP + FRAME) * axis.block
         start = axis.guard + first * HOP * axis.block
@@ -68,8 +70,9 @@ def find_shifts(plan: FftPlan, pair: Aligned, intervals: np.ndarray) -> None:
         padded = 1
         while padded < 2 * (length + lags):
             padded *= 2
-        if min(clean, degraded) > 1e-6 * padded and peak >= 0.5 * math.sqrt(clean * degraded):
-            intervals[index].shift = lag - lags // 2
+        audible = min(clean, degraded) > 1e-6 * padded
+        convincing = audible and peak >= 0.5 * math.sqrt(clean * degraded)
+        intervals[index].shift = lag - lags // 2 if convincing else 0
 
 
 @inner_kernel

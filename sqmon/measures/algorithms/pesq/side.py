@@ -122,8 +122,8 @@ class SideTrack:
     def _band_energy(self, signal: Float32Array, start: int) -> float:
         before, self._span = self._span, range(start, start + len(signal))
         known = before.stop if before.start <= start and before.stop <= self._span.stop else 0
-        if len(room := level_frames(self._meter, len(signal))) > len(self._energies):
-            self._energies, known = room, 0
+        if len(signal) != len(before):
+            self._energies, known = level_frames(self._meter, len(signal)), 0
         return band_energy(self._meter, signal, start, known, self._energies)
 
     def _take(self, start: int, hop: int) -> _Earlier | None:
