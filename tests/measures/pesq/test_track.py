@@ -5,7 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sqmon.measures.algorithms.pesq import PesqTrack, raw_score, sliding
+from sqmon.measures.algorithms.pesq import PesqTrack, disturbance, raw_score
+from sqmon.measures.algorithms.pesq import side as sides
+from sqmon.measures.algorithms.pesq.bad_intervals import UNKNOWN
 from tests.measures.signals import noisy_pair
 
 pytestmark = pytest.mark.kernels
@@ -39,15 +41,31 @@ def test_any_run_of_windows_scores_as_each_would_alone(case, moves, first):
 
 def test_a_step_leaves_most_of_the_window_untransformed(monkeypatch):
     pair, track, reused = noisy_pair(12, noise=0.002), PesqTrack(16000, "wb"), []
-    score = sliding.score_aligned
+    transform = sides.frame_densities
     monkeypatch.setattr(
-        sliding, "score_aligned", lambda *a: reused.append(len(range(*a[-1].batches))) or score(*a)
+        sides,
+        "frame_densities",
+        lambda *a: reused.append(len(range(*a[-1].batches))) or transform(*a),
     )
     for start in range(0, 64000, 16000):
         track.raw_score(*(side[start : start + 128000] for side in pair), start)
-    assert reused[:2] == [0, 0] and min(reused[2:]) > 0.7 * 63
+    assert reused[:4] == [0] * 4 and min(reused[4:]) > 0.7 * 63
 
 
 def test_a_silent_output_is_left_to_the_whole_window():
     x, _ = noisy_pair(8)
     assert math.isnan(PesqTrack(16000, "wb").raw_score(x, 0 * x, 0))
+
+
+def test_a_bad_interval_that_stays_the_same_is_correlated_once(monkeypatch):
+    pair, track, unknown = damaged(16000), PesqTrack(16000, "wb"), []
+    conclude = disturbance._conclude
+
+    def counting(*arguments):
+        unknown.append(list(arguments[-2]["shift"] == UNKNOWN))
+        return conclude(*arguments)
+
+    monkeypatch.setattr(disturbance, "_conclude", counting)
+    for start in (192000, 224000):
+        track.raw_score(*(side[start : start + 128000] for side in pair), start)
+    assert all(unknown[0]) and not all(unknown[1])
