@@ -226,7 +226,10 @@ def main() -> int:
         Target("Real calls on one core, no window skipped, best round", one),
         Target("Real calls on two cores, no window skipped, best round", two),
         Target("Two cores over one", two / max(one, 1), "x", least=1.7),
-        Target(f"Score visible after its last sample, p99, {busy} streams", latency(busy), "s", 1),
+        *(
+            Target(f"Score visible after its last sample, p99, {n} streams", latency(n), "s", 1)
+            for n in (50, busy)
+        ),
     ]
     return 0 if print_targets("Daemon: capacity", targets) and holds else 1
 

@@ -64,7 +64,8 @@ class Load:
         self.muted: list[int] = []
         self.crossed: list[int] = []
         self.began = np.zeros(max(most, streams))  # each stream's start, in Unix time
-        self.other_talk = np.zeros(len(self.began))  # seconds of it in each crossed output
+        # For each block of the crossed streams: which references talk, and which outputs.
+        self.crossed_talk: list[tuple[np.ndarray, np.ndarray]] = []
         self.seconds = 0.0  # of audio, over all streams
         self._length = length * BLOCKS_PER_SECOND
         self._speed, self._size = speed, rate // BLOCKS_PER_SECOND
@@ -129,7 +130,8 @@ class Load:
             if crossed := self.crossed.copy():
                 elsewhere = kinds[crossed], (places[crossed] + length // 2) % length, Role.PROCESSED
                 messages["pcm"][crossed, Role.PROCESSED] = self._blocks[elsewhere]
-                self.other_talk[crossed] += self._talks[elsewhere] / BLOCKS_PER_SECOND
+                own = kinds[crossed], places[crossed] % length, Role.REFERENCE
+                self.crossed_talk.append((self._talks[own], self._talks[elsewhere]))
             messages["pcm"][self.muted, Role.PROCESSED] = 0
             self._link.sendall(messages.view(np.uint8))
             messages["position"] += self._size

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.daemon import FILL_SECONDS, capacities
-from benchmarks.load import Load, name
+from benchmarks.load import BLOCKS_PER_SECOND, Load, name
 from benchmarks.recordings import real_calls
 from benchmarks.running import Running, Scrape
 from benchmarks.timing import Target, print_targets
@@ -20,8 +20,7 @@ SETTLE_SECONDS = 60
 HEALTHY = r'load-(?!000)\d{3}(?:[02468][048]|[13579][26])"'
 OUTAGE_SECONDS, OUTAGE_SHARE = 40, 0.9
 WRONG_STATES = ("stalled", "no_output", "muted")
-# A call that is crossed while the other talker pauses is silent, and so rightly `muted` at first.
-PAUSE_SECONDS, TALK_SECONDS = 0.9, 0.3
+WORD_SECONDS = 0.5
 
 
 def _seconds_until_muted(daemon: Running, load: Load, index: int) -> float:
@@ -87,9 +86,16 @@ def _streams_in(scrape: Scrape, state: str) -> set[int]:
     return {int(index) for index in re.findall(pattern, scrape.text)}
 
 
+def _silent_at_first(load: Load) -> set[int]:
+    """Those that were crossed as the other talker paused: with under a word, they are muted."""
+    talks, sounds = np.array(load.crossed_talk).swapaxes(0, 1)
+    heard, missing = (np.cumsum(talks & each, 0) / BLOCKS_PER_SECOND for each in (sounds, ~sounds))
+    return set(np.flatnonzero(((heard < WORD_SECONDS) & (missing > WORD_SECONDS)).any(0)).tolist())
+
+
 def outage(config: Path, cores: int, most: int) -> bool:
     """Nine calls in ten get another's audio at once, which sends each searching for its delay."""
-    shown, wrong, lag = {}, set(), 0.0
+    shown, wrong, muted_first, lag = {}, set(), set(), 0.0
     with (
         Running(config, cores=cores) as daemon,
         Load(daemon.endpoint, 0, most=most, recordings=real_calls()) as load,
@@ -98,13 +104,12 @@ def outage(config: Path, cores: int, most: int) -> bool:
         time.sleep(FILL_SECONDS)
         load.crossed, began = list(range(round(OUTAGE_SHARE * most))), time.monotonic()
         crossed = set(load.crossed)
-        time.sleep(PAUSE_SECONDS)
-        silent = crossed.intersection(np.flatnonzero(load.other_talk < TALK_SECONDS).tolist())
         while (seconds := time.monotonic() - began) < OUTAGE_SECONDS:
             scrape = daemon.scrape()
             shown = dict.fromkeys(_streams_in(scrape, "unaligned"), seconds) | shown
             states = {state: _streams_in(scrape, state) for state in WRONG_STATES}
-            states["muted"] -= silent - shown.keys()
+            muted_first |= states["muted"] - shown.keys()
+            states["muted"] &= shown.keys()
             wrong.update(*states.values())
             lag = max(lag, scrape.total("lag_seconds"))
             time.sleep(1)
@@ -112,10 +117,12 @@ def outage(config: Path, cores: int, most: int) -> bool:
         while _streams_in(daemon.scrape(), "unaligned") and time.monotonic() - began < 60:
             time.sleep(1)
         recovery = time.monotonic() - began
+    silent = muted_first & _silent_at_first(load)
+    wrong |= muted_first - silent
     times = [shown.get(index, float("inf")) for index in crossed]
     targets = [
         Target("Calls with the wrong audio", len(crossed)),
-        Target("Of those, silent at first", len(silent)),
+        Target("Of those, silent and so muted at first", len(silent)),
         Target("They show as unaligned, median", float(np.median(times)), "s"),
         Target("They show as unaligned, at worst", max(times), "s", 15),
         Target("Healthy calls that showed as unaligned", len(shown.keys() - crossed), "", 0),

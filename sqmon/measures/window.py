@@ -37,6 +37,7 @@ class Window:
     pesq_mode: PesqMode | None = None
     aligned: bool = False  # the delay is zero to the sample throughout
     exact_from: float = math.inf  # if it is not: the position from which it is
+    input_exact_from: int | None = None  # the same for the input, if that is known apart
     live: bool = False
     may_move: bool = False  # where it starts is arbitrary
     start: int = 0  # the position of its first sample in the stream

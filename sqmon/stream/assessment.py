@@ -97,7 +97,7 @@ class Assessment:
         self._count(skipped.cells, skipped.speech)
         if self._pause >= HOLD_THROUGH_PAUSE:
             self._forget_scores()
-        return self._noting(self.windows.pass_over(skipped.speech, step_stretch))
+        return self._noting(self.windows.pass_over(skipped.speech, self.fault, step_stretch))
 
     def complete(self, result: SlowResult) -> Iterator[Event]:
         for event in self.windows.complete(result):

@@ -65,7 +65,7 @@ class Monitor:
         self._verdict = Verdict.IDLE
         self._causes: tuple[str, ...] = ()
         self._grounds: object = None  # of the verdict, unless that is a whole call's
-        self._dear_stretch = 1.0
+        self._dear_stretch = self._share = 1.0
         self._now = self._ended_at = 0.0
         self._ending: EndReason | None = None  # set until the call's summary is given
         self._final = Status()
@@ -88,10 +88,10 @@ class Monitor:
         """Save time by scoring the dear measures only once in so many steps; 1 scores them all.
 
         Beyond a factor of 3, only a share of a healthy stream is aligned and scored at all. The
-        rest is still watched for a dead or missing output.
+        rest is still watched for a dead or missing output. That begins with its first score.
         """
         self._dear_stretch = min(factor, MOST_DEAR_STRETCH)
-        self._aligner.share = self._dear_stretch / factor
+        self._share = self._dear_stretch / factor
 
     def expect_gap(self) -> None:
         """Say that blocks were dropped, so that the next ones do not wait for them."""
@@ -112,6 +112,7 @@ class Monitor:
         The monitor takes nothing else until this has run to its end.
         """
         self._now = arrived
+        self._aligner.share = 1.0 if self.state is State.WARMING_UP else self._share
         if metadata := block.metadata:
             self._aligner.unpaired = metadata.unpaired
         yield from self._take(self._aligner.push(block, arrived), events)

@@ -311,6 +311,28 @@ def test_stream_at_the_largest_stretch_still_gets_a_right_score_in_each_cycle():
     assert run.states == ["scoring"]
 
 
+def test_far_stretched_stream_gets_its_first_score_as_soon_as_any():
+    x, y, rate = pair()
+    run = play([])
+    run.monitor.stretch_steps(30)
+    run.play(both(x, y, rate))
+    assert run.entered("scoring") == play(both(x, y, rate)).entered("scoring")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_far_stretched_stream_shows_other_speech_as_soon_and_is_never_scored_on_it(seed):
+    random.seed(seed)
+    x, y, rate = pair()
+    x, y = np.tile(x, 2), np.r_[y[: 14 * rate], np.tile(y, 2)[::-1][14 * rate :]]
+    run = play([])
+    run.monitor.stretch_steps(30)
+    run.play(both(x, y, rate))
+    assert run.states == ["scoring", "unaligned"]
+    assert run.entered("unaligned") < play(both(x, y, rate)).entered("unaligned") + 1.5
+    later = [window for time, window in run.of(WindowScored) if time >= run.entered("unaligned")]
+    assert len(later) > 2 and all(window.fault for window in later)
+
+
 def test_share_of_a_stretched_stream_waits_for_speech():
     x, y, rate = pair()
     x, y = (np.tile(with_pauses(side, rate, np.zeros(1), talk=3, pause=3), 2) for side in (x, y))

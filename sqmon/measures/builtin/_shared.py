@@ -96,13 +96,14 @@ def improvement(of: Measure, largest: float, **fields: Any) -> Measure:
 
 def _unprocessed(window: Window) -> Window:
     assert window.input is not None
+    exact_from = window.input_exact_from
     return Window(
         window.reference,
         window.input,
         window.sample_rate,
         pesq_mode=window.pesq_mode,
-        aligned=window.aligned,
-        exact_from=window.exact_from,
+        aligned=window.aligned if exact_from is None else window.start >= exact_from,
+        exact_from=window.exact_from if exact_from is None else exact_from,
         start=window.start,
         history=window.carried(_unprocessed, dict),
         on_reference=window.on_reference,

@@ -215,7 +215,7 @@ class Aligner:
     def _is_input_gone(self, now: float) -> bool:
         return min(now, self._heard(self._lead)) - self._heard(Role.INPUT) >= SKEW_SECONDS
 
-    def _pair_anew_if_astray(self) -> Iterator[Tick]:
+    def _pair_anew_if_astray(self) -> Iterator[Tick | SkippedTick]:
         """Senders with runs of their own drift apart when one of them stops counting."""
         if (pairing := self._pairing) and pairing.fault is State.UNALIGNED and not self.ended:
             output = pairing.output

@@ -3,6 +3,7 @@
 from sqmon.dsp.cells import cells_in
 from sqmon.stream.align.lags import LagMeter, Span
 from sqmon.stream.align.search import LEAST_TO_SEARCH, is_unlike
+from sqmon.stream.align.tracking import Tracking
 
 SPEECH_TO_GIVE_UP = cells_in(4)
 SPEECH_AFTER_MUTE = cells_in(1.5)  # it is at fault anyway, so less proves other sound
@@ -51,10 +52,14 @@ class Doubts:
         while self.spans and self.spans[0].start < head - LONGEST_DOUBT:
             self.expired += self.spans.pop(0).speech
 
-    def begin_search(self, head: int, unseen: int, *, given_up: bool) -> bool:
+    def begin_search(self, head: int, unseen: int, state: Tracking) -> bool:
         """Say whether a search is due. The other track may still lack the last `unseen` cells."""
-        quick = self._failures < QUICK_SEARCHES
-        interval = SEARCH_GIVEN_UP if given_up else SEARCH_EVERY * (1 if quick else 2)
+        if state is Tracking.UNALIGNED:
+            interval = SEARCH_GIVEN_UP
+        elif self._failures < QUICK_SEARCHES or self._is_enough(head - unseen):
+            interval = SEARCH_EVERY
+        else:  # a waveform that has only stepped is found at once, and an envelope needs speech
+            interval = SEARCH_GIVEN_UP if state is Tracking.WAVEFORM else 2 * SEARCH_EVERY
         if head < self._searched + interval or not self.has_news(unseen):
             return False
         self._searched = head
@@ -77,9 +82,14 @@ class Doubts:
     def note_failure(self, seen: int) -> bool:
         """Nothing matched the speech before the cell `seen`. Say whether that is enough of it."""
         self._failures += 1
-        searched = sum(span.speech for span in self.spans if span.stop <= seen)
-        least = SPEECH_AFTER_MUTE if self._was_dead else SPEECH_TO_GIVE_UP
-        enough = searched + self.expired >= least
+        enough, searched = self._is_enough(seen), self._speech_before(seen)
         while searched - self.spans[0].speech >= SPEECH_TO_GIVE_UP:
             searched -= self.spans.pop(0).speech
         return enough
+
+    def _is_enough(self, seen: int) -> bool:
+        least = SPEECH_AFTER_MUTE if self._was_dead else SPEECH_TO_GIVE_UP
+        return self._speech_before(seen) + self.expired >= least
+
+    def _speech_before(self, cell: int) -> int:
+        return sum([span.speech for span in self.spans if span.stop <= cell])

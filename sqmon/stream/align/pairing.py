@@ -41,7 +41,7 @@ class Tick(NamedTuple):
     length: int  # samples, without the zeros that fill a stream's last cell
     speech: int
     dead: bool
-    exact: bool  # aligned to a fraction of a sample, beyond doubt
+    exact: bool  # the output is aligned to a fraction of a sample, beyond doubt
     fault: State | None
     delay_changes: list[DelayChanged]
     wide: Float32Array | None  # `audio` at a higher rate, if a measure asks for that
@@ -50,10 +50,11 @@ class Tick(NamedTuple):
     input_unseen: bool = False  # there is an input, but no row for it
     delay_growth: float = 0.0  # seconds by which the output is further behind than it has been
     speed: float | None = None  # of an output that is unaligned for being too fast or too slow
+    input_exact: bool = True
 
 
 class SkippedTick(NamedTuple):
-    """A tick that was only watched for a dead output, to save time."""
+    """A tick that is neither scored nor diagnosed, to save time."""
 
     cells: int
     speech: int
@@ -80,6 +81,7 @@ class Pairing:
         # A tick ends where the first window does, so that it is scored with no audio beyond it.
         self._phase = -(-round(settings.window * lead.rate) // lead.cell) % TICK
         self._arrival = ArrivalWatch()
+        self._told: State | None = None  # the fault of the last tick that was given out
 
     @property
     def fault(self) -> State | None:
@@ -96,7 +98,7 @@ class Pairing:
         """The lead's cell up to which audio has been examined."""
         return self._head
 
-    def follow(self, role: Role, track: Track, *, at_start: bool) -> Iterator[Tick]:
+    def follow(self, role: Role, track: Track, *, at_start: bool) -> Iterator[Tick | SkippedTick]:
         """Follow a role in a new track. What the old one had settled is given out first."""
         if (old := self.compensators.get(role)) and old.tracker.delay:
             old.tracker.settle(final=False)
@@ -166,14 +168,19 @@ class Pairing:
             self._gated = stop
         return self.lead.cells.read(start, stop)
 
-    def _pass(self, stop: int) -> Generator[Tick, None, SkippedTick | None]:
+    def _place(self, cell: int) -> int:
+        return (cell // TICK + self._turn) % SHARE_TICKS
+
+    def _is_in_share(self, cell: int) -> bool:
+        return self.share == 1 or self._place(cell) < self.share * SHARE_TICKS
+
+    def _pass(self, stop: int) -> Generator[Tick | SkippedTick, None, SkippedTick | None]:
         """Pass over the next tick, if its turn has come and nothing about it is in doubt."""
         start, compensators = self._head, self.compensators.values()
         lost = self._lost_ticks(stop)
-        place = (start // TICK + self._turn) % SHARE_TICKS
-        may_wait = not place and self._waited < SHARE_TICKS
+        may_wait = not self._place(start) and self._waited < SHARE_TICKS
         self._waited = self._waited + 1 if may_wait else 0
-        if (place < self.share * SHARE_TICKS and not (lost or may_wait)) or self.fault:
+        if (self._is_in_share(start) and not (lost or may_wait)) or self.fault:
             return None
         if not all(compensator.tracker.is_calm for compensator in compensators):
             return None
@@ -186,6 +193,9 @@ class Pairing:
             facing = aligned_cells(self.output.track, start, stop, lag)
             output = weigh_output(self._gated_cells(start, stop), facing)
             if output.quiet or not output.present or (may_wait and output.speech):
+                return None
+            span = Span(start, stop, output.voiced, False, _sounds_in_pause(output, stop - start))
+            if not self.output.tracker.may_pass_over(span):
                 return None
             self._turn -= may_wait  # a share that fell in a pause would give no score
             self._mute.observe(output, 0)
@@ -238,7 +248,7 @@ class Pairing:
             if silent or (unfound and self.output.tracker.ready > start):
                 tracker.settle(final=False)
 
-    def _commit(self) -> Iterator[Tick]:
+    def _commit(self) -> Iterator[Tick | SkippedTick]:
         while (start := self._committed) < self._head:
             stop = self._tick_end(start)
             for compensator in self.compensators.values():
@@ -246,7 +256,13 @@ class Pairing:
                 if tracker.ready < stop or not (self.finished or tracker.has_seen(stop)):
                     return
             self._committed = stop
-            yield self._tick(start, stop)
+            if not self._is_in_share(start) and self._told is self.fault is State.UNALIGNED:
+                # It has been searched. In a mass outage, diagnosing all of it would delay the rest.
+                cells = self.lead.cells.read(start, stop)
+                yield SkippedTick(stop - start, int(np.count_nonzero(cells[:, VOICE])))
+            else:
+                self._told = self.fault
+                yield self._tick(start, stop)
 
     def _tick(self, start: int, stop: int) -> Tick:
         lead, rows, fault = self.lead, 1 + len(self.compensators), self.fault
@@ -260,12 +276,12 @@ class Pairing:
             wide[0] = copy.samples.read(start * copy.cell, stop * copy.cell)
         processed = self.output
         changes, splices = processed.render(start, stop, audio[1], cells[1], _row(wide, 1))
-        exact = processed.tracker.is_exact(start)
+        exact = input_exact = processed.tracker.is_exact(start)
         sent = [lead.as_sent(start, stop), processed.as_sent(start, stop)]
         if rows > 2:
             source = self.compensators[Role.INPUT]
             source.render(start, stop, audio[2], cells[2], _row(wide, 2))
-            exact = exact and source.tracker.is_exact(start)
+            input_exact = source.tracker.is_exact(start)
             sent.append(source.as_sent(start, stop))
             if not cells[2, :, PRESENT].any():
                 audio, cells, wide = audio[:2], cells[:2], _row(wide, slice(2))
@@ -282,7 +298,9 @@ class Pairing:
         length = min(stop * lead.cell, lead.length) - start * lead.cell
         fields = (seconds, audio, cells, length, output.speech, dead, exact, fault, changes, wide)
         sent, growth = sent[: len(audio)] if any(sent) else [], processed.growth.seconds
-        return Tick(*fields, splices, sent, len(audio) < rows, growth, processed.tracker.speed)
+        return Tick(
+            *fields, splices, sent, len(audio) < rows, growth, processed.tracker.speed, input_exact
+        )
 
     def _trim(self) -> None:
         oldest_audio = oldest_envelope = self._committed

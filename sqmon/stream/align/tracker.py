@@ -21,7 +21,7 @@ from sqmon.stream.align.multipath import EARLY
 from sqmon.stream.align.speed import SpeedSearch, SpeedWatch, has_speed
 from sqmon.stream.align.steps import Step, locate_step
 from sqmon.stream.align.tracking import Tracking
-from sqmon.stream.align.trusted_delay import NEAR, Fit, TrustedDelay
+from sqmon.stream.align.trusted_delay import NEAR, SMEARED_FIT, Fit, TrustedDelay
 from sqmon.stream.ingest.track import Track
 
 LOOKAHEAD = cells_in(0.08)  # of the other track, beyond the span that is examined
@@ -148,6 +148,13 @@ class DelayTracker:
         if (span.speech or learnt) and span.stop >= self._finder.review_at:
             self._review()
         self._release(span, fit)
+
+    def may_pass_over(self, span: Span) -> bool:
+        """Whether a glance at the envelopes leaves no doubt that the speech is still the same."""
+        if span.speech < SPEECH_TO_CHECK or not self.delay:
+            return not span.sounding
+        self._meter.visible, lag = self.visible(span.stop), round(self.lag / self._cell)
+        return bool(self._meter.search_envelope([span], lag, lag).correlation[0] >= SMEARED_FIT)
 
     def pass_over(self, stop: int) -> None:
         """Go on from `stop`, without looking at what is before it."""
@@ -286,7 +293,7 @@ class DelayTracker:
     def _reconsider(self) -> None:
         """Search when there is news, and give up once enough speech has matched at no lag."""
         unseen = self.unseen
-        due = self._doubts.begin_search(self._head, unseen, given_up=self.unaligned)
+        due = self._doubts.begin_search(self._head, unseen, self.state)
         if due and not self._search() and self._doubts.note_failure(self._head - unseen):
             self.state = Tracking.UNALIGNED
 

@@ -61,6 +61,7 @@ class Windows:
         self._scorer = SlidingScorer(rate, self.pesq_mode, may_move=may_move)
         self._next_end = None if self._skip else self._window
         self._last_end = self._exact_from = self._passed = self._resumed_at = self._first = 0
+        self._input_exact_from = 0
 
     def add(self, tick: Tick, step_stretch: float) -> Iterator[WindowEvent]:
         speech = self._speech
@@ -69,6 +70,8 @@ class Windows:
             self._wide.add(tick.wide, tick.cells, tick.start_seconds, self._widen(tick.length))
         if tick.speech and not tick.exact:
             self._exact_from = speech.end
+        if tick.speech and not tick.input_exact:
+            self._input_exact_from = speech.end
         settled = speech.settled
         if self._next_end is None and speech.spoken_seconds >= self._first_seconds:
             self._next_end = settled
@@ -76,7 +79,9 @@ class Windows:
             end, self._next_end = self._next_end, self._next_end + self._step
             yield from self._score(end, tick.fault, step_stretch)
 
-    def pass_over(self, cells: int, step_stretch: float) -> Iterator[WindowEvent]:
+    def pass_over(
+        self, cells: int, fault: State | None, step_stretch: float
+    ) -> Iterator[WindowEvent]:
         """Leave out so many cells of speech, and count the windows that they would have made.
 
         The speech before them is scored now, if no window has ended in it: its step may take long.
@@ -87,7 +92,7 @@ class Windows:
             self._wide.cut()
         if self._first < self._last_end <= self._resumed_at < speech.settled:
             self._next_end = speech.settled + self._step
-            yield from self._score(speech.settled, None, step_stretch)
+            yield from self._score(speech.settled, fault, step_stretch)
         self._resumed_at = speech.settled
         windows, self._passed = divmod(
             self._passed + cells * self.rate // CELLS_PER_SECOND, self._step
@@ -207,6 +212,7 @@ class Windows:
         speaking = self._speech.speaking(start, end) if self._skip else None
         exact = start >= self._exact_from, self._exact_from
         window = self._scorer.window(start, reference, processed, source, speaking, *exact)
+        window.input_exact_from = self._input_exact_from
         if self._wide:
             reference, processed, source = self._by_role(self._read_wide(start, end))
             window.wide = Window(reference, processed, self._wide_rate, source)
