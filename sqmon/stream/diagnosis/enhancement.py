@@ -33,9 +33,9 @@ ROUNDING = 10**-10.1  # the noise of 16 bits, which stands in for zeros
 _WEIGHT, _NOISE_IN, _NOISE_OUT = range(3)
 _PAUSE, _NOTICED, _HEARD, _CHANGE = range(3, 7)
 _SPEECH, _SPEECH_IN, _SPEECH_OUT, _SPEECH_LEAD = range(7, 11)
-_AUDIBLE, _LOST, _CUT = range(11, 14)
-_CELLS, _GAINS, _GAIN_SQUARES = range(14, 17)
-_SINCE_TALK, _SINCE_PASSED, _IN_CUT, _OFFSET_IN, _OFFSET_OUT, _USUAL = range(17, 23)
+_AUDIBLE, _LOST, _CUT, _LOST_LOG_POWER = range(11, 15)
+_CELLS, _GAINS, _GAIN_SQUARES = range(15, 18)
+_SINCE_TALK, _SINCE_PASSED, _IN_CUT, _OFFSET_IN, _OFFSET_OUT, _USUAL = range(18, 24)
 
 
 class Enhancement(NamedTuple):
@@ -131,7 +131,10 @@ def _observe(
             depth = LOST if is_clean else LOST_IN_NOISE
             if lead[VOICE] == STRONG and lead[POWER] > lead[LEVEL] / 4:
                 depth = LOST_IF_STRONG
-            lost += _add_speech(0.0 if dead else output[POWER] / lead[POWER], depth, sums)
+            if _add_speech(0.0 if dead else output[POWER] / lead[POWER], depth, sums):
+                lost += 1
+                sums[_LOST_LOG_POWER] += math.log(lead[POWER])
+            _excuse_if_faint(lead[LEVEL], sums)
             cut += sums[_IN_CUT] > 0
         elif not talks:
             sums[_IN_CUT] = 0
@@ -142,6 +145,14 @@ def _observe(
 def _fade(sums: FloatArray, cells: int) -> None:
     for index in range(len(sums)):
         sums[index] = sums[index] * (1 - 1 / cells) if abs(sums[index]) > 1e-100 else 0.0
+
+
+@inner_kernel
+def _excuse_if_faint(level: float, sums: FloatArray) -> None:
+    """A breath before the first word passes for speech, until the level of real speech is known."""
+    if sums[_LOST] and math.exp(sums[_LOST_LOG_POWER] / sums[_LOST]) < AUDIBLE / 2 * level:
+        sums[_AUDIBLE] -= sums[_LOST]
+        sums[_LOST] = sums[_CUT] = sums[_LOST_LOG_POWER] = 0
 
 
 @inner_kernel

@@ -105,6 +105,14 @@ def recordings(healthy):
             yield case, noisy, delayed(noisy, 320) * (case["recipe"]["kind"] == "delay")
 
 
+@pytest.mark.parametrize("start", [15.08, 29.84])
+def test_breath_that_is_removed_before_the_first_word_is_no_dropout(start):
+    shared("enhancers")
+    names = "input_fan", "rnnoise_fan", "clean"
+    run = watch(*(read(f"enhancers/{name}.flac")[round(start * 16000) :] for name in names))
+    assert (verdicts(run), run.impairments) == ({"idle", "healthy"}, set())
+
+
 def test_real_denoisers_are_healthy_in_every_second():
     clean = read(f"{shared('enhancers').name}/clean.flac")
     for case, noisy, output in recordings(healthy=True):
