@@ -113,8 +113,8 @@ def noises_alone() -> bool:
     return not any(alarms.values())
 
 
-def run() -> bool:
-    """Return whether there was no false alarm."""
+def main() -> int:
+    """Return 1 if there was a false alarm."""
     faults = " | ".join(f"Named {fault}, of {TALKERS_EACH}" for fault in FAULTS)
     print(f"| Noise | SNR, dB | Runs that work | False alarms | Reduction within 3 dB | {faults} |")
     print("|---" * (5 + len(FAULTS)) + "|")
@@ -123,8 +123,8 @@ def run() -> bool:
     quiet.append(noises_alone())
     print()
     enhancer_voice.run()
-    return all(quiet)
+    return 0 if all(quiet) else 1
 
 
 if __name__ == "__main__":
-    sys.exit(not run())
+    sys.exit(main())
