@@ -1,7 +1,6 @@
 """`sqmon score` on captures of 200 calls at once: its CPU time, and its memory as they go on."""
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -13,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.timing import Target, print_targets
+from benchmarks.weighing import usage_in, weighed
 from sqmon.dsp.resample import resample
 from sqmon.speech import SAMPLE_RATE, bundled_speech
 from tests.rtp import material
@@ -78,19 +78,19 @@ def packets(calls: int, seconds: float, codecs: tuple[str, ...], *, sip: bool) -
 
 def score(sent: Iterator[Sent]) -> Run:
     """The capture is piped, since a long one has gigabytes."""
-    command = [sys.executable, "-m", "sqmon", "score", "-", "--format", "json"]
-    with tempfile.TemporaryFile() as report:
-        pipes = {"stdin": subprocess.PIPE, "stdout": report, "stderr": subprocess.DEVNULL}
-        process = subprocess.Popen(command, bufsize=1 << 16, **pipes)
+    with tempfile.TemporaryFile() as report, tempfile.TemporaryFile("w+") as errors:
+        pipes = {"stdin": subprocess.PIPE, "stdout": report, "stderr": errors}
+        process = subprocess.Popen(weighed("score", "-"), bufsize=1 << 16, **pipes)
         with process.stdin as pipe:
             pipe.write(material.pcap_header())
             for each in sent:
                 pipe.write(
                     material.pcap_record(each.time, material.frame(material.ip_packet(each)))
                 )
-        usage = os.wait4(process.pid, 0)[2]
+        process.wait()
         report.seek(0)
-        return Run(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, json.load(report))
+        errors.seek(0)
+        return Run(*usage_in(errors.read()), json.load(report))
 
 
 def _targets(what: str, run: Run, seconds: float, streams: int, paired: int) -> list[Target]:

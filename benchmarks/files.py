@@ -17,29 +17,21 @@ import sqmon
 from benchmarks import material, peers
 from benchmarks.kernels import contests, warm_up
 from benchmarks.timing import Comparison, Target, peer_seconds, print_comparisons, print_targets
+from benchmarks.weighing import usage_in, weighed
 
 RATE = 16000
 FILES = int(os.environ.get("FILES", 5000))
 PEER_FILES = 20  # the peers' time is scaled from these
 CLIP_SECONDS, SOURCE_SECONDS = 3, 30
 KEYS = {"pesq,stoi": ("pesq", "stoi"), "all": tuple(peers.PEERS)}
-# A child's peak memory starts at that of its parent, so a small process stands between.
-_WEIGH = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
-"""
 
 
 def sqmon_usage(*arguments: str | Path) -> tuple[float, float]:
     """Return the CPU seconds of a command and its workers, and the largest's peak megabytes."""
-    command = [sys.executable, "-m", "sqmon", *map(str, arguments), "--format", "json"]
-    done = subprocess.run([sys.executable, "-c", _WEIGH, *command], capture_output=True, text=True)
+    done = subprocess.run(weighed(*arguments), capture_output=True, text=True)
     if done.returncode:
         raise SystemExit(done.stderr[-2000:])
-    seconds, kilobytes = map(float, done.stdout.split())
-    return seconds, kilobytes / 1024
+    return usage_in(done.stderr)
 
 
 def write_short_files(root: Path) -> None:
