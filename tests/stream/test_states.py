@@ -320,7 +320,7 @@ def test_far_stretched_stream_gets_its_first_score_as_soon_as_any():
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_far_stretched_stream_shows_other_speech_as_soon_and_is_never_scored_on_it(seed):
+def test_far_stretched_stream_shows_other_speech_as_soon_and_then_scores_as_a_fault(seed):
     random.seed(seed)
     x, y, rate = pair()
     x, y = np.tile(x, 2), np.r_[y[: 14 * rate], np.tile(y, 2)[::-1][14 * rate :]]
