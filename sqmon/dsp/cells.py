@@ -5,19 +5,20 @@ from functools import cache
 
 import numpy as np
 
-from sqmon.dsp.arrays import Float32Array, FloatArray
-from sqmon.dsp.jit import brief_kernel, inlined_kernel, inner_kernel, summing_kernel
+from sqmon.dsp.arrays import Float32Array
+from sqmon.dsp.jit import brief_kernel, inlined_kernel, inner_kernel
 from sqmon.dsp.lanes.vector import (
     LANES,
     absolute,
     broadcast,
+    lane,
     largest,
     load,
     maximum,
     splat,
     store,
     total,
-    zero_for,
+    where_greater,
 )
 
 CELLS_PER_SECOND = 200
@@ -40,7 +41,7 @@ COLUMNS = 12
 SPEAKING, STRONG = 1, 2
 FLAT_TOLERANCE = 0.015  # resampling puts ripple on a clipped peak
 FILTER_MEMORY = 6  # values
-_NOT_DENORMAL, _AT_REST = 1e-30, 1e-24  # of the filters, in silence
+_NOT_DENORMAL, _AT_REST = 1e-18, 1e-14  # of the filters in silence, whose squares count too
 _LAST = LANES - 2  # the place of the two samples before a cell, in a row that holds it
 
 
@@ -49,7 +50,7 @@ def cells_in(seconds: float) -> int:
 
 
 @cache
-def band_filters(rate: int) -> FloatArray:
+def band_filters(rate: int) -> Float32Array:
     """Return a second-order Butterworth high-pass and low-pass, each for LANES samples at once.
 
     A row has what one value adds to those outputs: the last two inputs, the LANES new ones, and
@@ -64,27 +65,41 @@ def band_filters(rate: int) -> FloatArray:
         for n in range(LANES):
             back = outputs[:, n : n + 2] @ (damping - 1, 2 * cosine)
             outputs[:, n + 2] = (inputs[:, n : n + 3] @ forward + back) / (1 + damping)
-    return np.ascontiguousarray(sections[:, :, 2:])
+    return np.ascontiguousarray(sections[:, :, 2:], np.float32)
 
 
 @brief_kernel
 def measure_cells(
-    samples: Float32Array, filters: FloatArray, memory: FloatArray, cells: Float32Array
+    samples: Float32Array, filters: Float32Array, memory: Float32Array, cells: Float32Array
 ) -> None:
-    """Fill a row of `cells` for each cell of `samples`. `memory` carries the filters' state."""
+    """Fill a row of `cells` for each cell of `samples`. `memory` carries the filters' state.
+
+    A cell is a whole number of lanes long, since its rate is a multiple of 8 kHz.
+    """
     size = len(samples) // len(cells)
-    stages = np.empty((3, size + LANES))
+    _measure_each(samples, filters, memory, np.empty((3, size + LANES), np.float32), cells)
+
+
+@inner_kernel
+def _measure_each(
+    samples: Float32Array,
+    filters: Float32Array,
+    memory: Float32Array,
+    stages: Float32Array,
+    cells: Float32Array,
+) -> None:
+    size = len(samples) // len(cells)
     x, high, low = stages[0], stages[1], stages[2]
     for index in range(len(cells)):
         cell, row = samples[index * size : (index + 1) * size], cells[index]
-        peak, motion = _peak(cell), 0.0
+        peak, motion = _peak(cell), np.float32(0)
         for at in range(FILTER_MEMORY):
             stages[at // 2, _LAST + at % 2] = memory[at]
             motion += abs(memory[at])
         row[PRESENT], row[PEAK], row[WIDE], row[CORE] = 1, peak, 0, 0
         if peak or motion > _AT_REST:  # not so in lost audio
-            for n in range(size):
-                x[LANES + n] = cell[n]
+            for n in range(0, size, LANES):
+                store(x, LANES + n, load(cell, n))
             row[WIDE], row[CORE] = _filter(filters[0], x, high), _filter(filters[1], high, low)
             for at in range(FILTER_MEMORY):
                 memory[at] = stages[at // 2, size + _LAST + at % 2]
@@ -93,37 +108,39 @@ def measure_cells(
 
 
 @inlined_kernel
-def _filter(section: FloatArray, inputs: FloatArray, outputs: FloatArray) -> float:
+def _filter(section: Float32Array, inputs: Float32Array, outputs: Float32Array) -> float:
     """Fill a cell's row of outputs, and return their mean square."""
-    squares = zero_for(section)
+    squares = splat(0)
+    earlier, last = broadcast(outputs, _LAST), broadcast(outputs, _LAST + 1)
     for at in range(_LAST, len(inputs) - 2, LANES):
-        result = zero_for(section) + _NOT_DENORMAL
-        for k in range(LANES + 2):
-            result += load(section, k * LANES) * broadcast(inputs, at + k)
-        for k in range(2):
-            result += load(section, (LANES + 2 + k) * LANES) * broadcast(outputs, at + k)
+        even, odd = splat(_NOT_DENORMAL), splat(0)
+        for k in range(0, LANES + 2, 2):
+            even += load(section, k * LANES) * broadcast(inputs, at + k)
+            odd += load(section, (k + 1) * LANES) * broadcast(inputs, at + k + 1)
+        result = even + odd + load(section, (LANES + 2) * LANES) * earlier
+        result += load(section, (LANES + 3) * LANES) * last
         store(outputs, at + 2, result)
+        earlier, last = splat(lane(result, _LAST)), splat(lane(result, _LAST + 1))
         squares += result * result
     return float(total(squares)) / (len(inputs) - LANES)
 
 
-@inner_kernel
+@inlined_kernel
 def _peak(cell: Float32Array) -> np.float32:
-    """A cell is a whole number of lanes long, since its rate is a multiple of 8 kHz."""
     peaks = splat(0)
-    for n in range(0, len(cell) - LANES + 1, LANES):
+    for n in range(0, len(cell), LANES):
         peaks = maximum(peaks, absolute(load(cell, n)))
     return np.float32(largest(peaks))
 
 
-@summing_kernel
+@inlined_kernel
 def _moments(cell: Float32Array, flat_from: np.float32) -> tuple[float, float, float]:
-    values = squares = 0.0
-    flat = 0
-    for n in range(len(cell)):
-        value = np.float64(cell[n])
-        values += value
-        squares += value * value
-        flat += abs(cell[n]) > flat_from
-    mean = values / len(cell)
-    return mean, max(squares / len(cell) - mean * mean, 0.0), float(flat)
+    """Measuring from the first sample keeps an offset from cancelling in the sums."""
+    values = squares = flat = splat(0)
+    first = broadcast(cell, 0)
+    for n in range(0, len(cell), LANES):
+        value = load(cell, n)
+        values, squares = values + (value - first), squares + (value - first) * (value - first)
+        flat += where_greater(absolute(value), flat_from, 1, 0)
+    mean = total(values) / len(cell)
+    return cell[0] + mean, max(total(squares) / len(cell) - mean * mean, 0.0), total(flat)

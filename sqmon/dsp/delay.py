@@ -9,11 +9,13 @@ import scipy.fft
 from sqmon.dsp.arrays import BoolArray, Float32Array, FloatArray
 from sqmon.dsp.cells import CORE, PRESENT, STRONG, VOICE, WIDE
 from sqmon.dsp.jit import allocating_kernel, brief_summing_kernel, summing_kernel
+from sqmon.dsp.lanes.vector import LANES, load, splat, store, total
 
 NEAR_LAGS = 3  # `match_waveform` looks this many samples to each side
 MATCH_MARGIN = 4  # samples that it needs before and after the cells
 SMOOTH_CELLS = 4  # an envelope's first values need this many cells before them
 BAND_HZ = (150, 3600)  # in which lags are sought
+_LAGS = 2 * NEAR_LAGS + 1
 _LEAST_CELLS = 6
 _FADE, _OWN_LOBES = 80, 16  # samples at 8 kHz
 
@@ -100,58 +102,58 @@ def match_waveform(
     for n in range(len(x)):
         x[n] = reference[n + 2] - reference[n]
         y[n] = other[n + 2] - other[n]
-    derivative = np.empty(size, np.float32)
-    products = np.zeros(2 * NEAR_LAGS + 1)
-    gradients = np.zeros(2 * NEAR_LAGS + 1)
-    x_energy = y_energy = own_gradient = curvature = moment = 0.0
+    # For each lag, lanes of the product with the reference, and then of that with its derivative.
+    sums = np.zeros(2 * _LAGS * LANES, np.float32)
+    curvatures = own_gradients = moments = splat(0)
+    x_energy = y_energy = product = 0.0
     at_end, used, vowels = 1.0, 0, 0
     likeness = misfit = 0.0
     for index in range(len(cells) - 1, -1, -1):
         if not (cells[index, VOICE] and other_cells[index, PRESENT]):
             continue
-        around = x[index * size :]
-        for n in range(size):
-            derivative[n] = (
-                np.float32(3 / 4) * (around[n + 4] - around[n + 2])
-                - np.float32(3 / 20) * (around[n + 5] - around[n + 1])
-                + np.float32(1 / 60) * (around[n + 6] - around[n])
+        xx = yy = xy = weights = splat(0)
+        for n in range(index * size, (index + 1) * size, LANES):
+            cell, facing = load(x, n + NEAR_LAGS), load(y, n + NEAR_LAGS)
+            derivative = (
+                3 / 4 * (load(x, n + 4) - load(x, n + 2))
+                - 3 / 20 * (load(x, n + 5) - load(x, n + 1))
+                + 1 / 60 * (load(x, n + 6) - load(x, n))
             )
-        cell = around[NEAR_LAGS : NEAR_LAGS + size]
-        for lag in range(2 * NEAR_LAGS + 1):
-            shifted = y[index * size + lag :]
-            products[lag] += inner_product(cell, shifted)
-            gradients[lag] += inner_product(derivative, shifted)
-        facing = y[index * size + NEAR_LAGS :][:size]
-        ours, theirs = inner_product(cell, cell), inner_product(facing, facing)
-        x_energy += ours
-        y_energy += theirs
+            for lag in range(_LAGS):
+                shifted, at = load(y, n + lag), 2 * lag * LANES
+                store(sums, at, load(sums, at) + cell * shifted)
+                store(sums, at + LANES, load(sums, at + LANES) + derivative * shifted)
+            xx, yy, xy = xx + cell * cell, yy + facing * facing, xy + cell * facing
+            own_gradients += derivative * cell
+            weights += derivative * derivative
+        ours, theirs, both = np.float64(total(xx)), np.float64(total(yy)), total(xy)
+        x_energy, y_energy, product = x_energy + ours, y_energy + theirs, product + both
         if cells[index, VOICE] == STRONG and cells[index, CORE] > cells[index, WIDE] / 2:
             vowels += 1
-            likeness += inner_product(cell, facing) / math.sqrt(ours * theirs + 1e-60)
+            likeness += both / math.sqrt(ours * theirs + 1e-60)
             misfit = max(misfit, vowels * least - likeness)
         used += 1
         if used >= _LEAST_CELLS:
-            at_end = min(at_end, products[NEAR_LAGS] / math.sqrt(x_energy * y_energy + 1e-60))
-        own_gradient += inner_product(derivative, cell)
-        weight = inner_product(derivative, derivative)
-        curvature += weight
-        moment += weight * (index + 0.5) * size
-    best = 0
-    for lag in range(len(products)):
-        if products[lag] > products[best]:
-            best = lag
-    if not (products[best] > 0 and curvature > 0 and y_energy > 0):
+            at_end = min(at_end, product / math.sqrt(x_energy * y_energy + 1e-60))
+        curvatures += weights
+        moments += weights * ((index + 0.5) * size)
+    best, highest, curvature = 0, -np.inf, np.float64(total(curvatures))
+    for lag in range(_LAGS):
+        height = np.float64(total(load(sums, 2 * lag * LANES)))
+        if height > highest:
+            best, highest = lag, height
+    if not (highest > 0 and curvature > 0 and y_energy > 0):
         return 0.0, 0.0, 0.0, 0.0, np.nan, misfit
     # One Gauss-Newton step on other = gain * reference(n - fraction).
-    gain = products[best] / x_energy
-    fraction = (own_gradient - gradients[best] / gain) / curvature
-    coherence = min(products[best] / math.sqrt(x_energy * y_energy), 1.0)
+    gain = highest / x_energy
+    fraction = (total(own_gradients) - total(load(sums, (2 * best + 1) * LANES)) / gain) / curvature
+    coherence = min(highest / math.sqrt(x_energy * y_energy), 1.0)
     rest = best - NEAR_LAGS + min(max(fraction, -0.6), 0.6)
     return (
         coherence,
         at_end,
         rest,
-        moment / curvature,
+        total(moments) / curvature,
         likeness / vowels if vowels else np.nan,
         misfit,
     )

@@ -140,3 +140,5 @@ step_kernel = kernel(inline="always")
 # For a few microseconds of work, which would cost less than handing the GIL over.
 brief_kernel = kernel(nogil=False)
 brief_summing_kernel = kernel(nogil=False, fastmath=REORDER)
+# The same for one that allocates nothing. Its arrays need no reference counts, and so pass quicker.
+in_place_kernel = kernel(nogil=False, _nrt=False)

@@ -10,6 +10,7 @@ import numpy as np
 
 from sqmon.dsp.arrays import BoolArray, Float32Array, IntArray
 from sqmon.dsp.cells import CORE, LEVEL
+from sqmon.dsp.fir import GROUP, apply_taps
 from sqmon.dsp.jit import REORDER, brief_summing_kernel, kernel, summing_kernel
 from sqmon.dsp.lanes.vector import LANES, greater_bits, load
 
@@ -26,8 +27,7 @@ def trace_jumps(reference: Float32Array, other: Float32Array, used: BoolArray) -
     The path comes from the middle lag. This is Viterbi's search, in which all jumps cost the same.
     """
     size, lags = (len(reference) - 2) // len(used), len(other) - len(reference) + 1
-    whitened, energies = np.empty(len(other) - 2, np.float32), np.empty(len(other), np.float32)
-    _whiten(other, size, whitened, energies)
+    whitened, energies, taps = _whiten(other, size)
     scores, totals = np.empty(lags, np.float32), np.empty(lags, np.float32)
     entered = np.empty(lags, np.int32)  # the cell at which the best path to a lag jumped there
     for lag in range(lags):
@@ -38,7 +38,7 @@ def trace_jumps(reference: Float32Array, other: Float32Array, used: BoolArray) -
     for cell in range(len(used)):
         if used[cell]:
             at = cell * size
-            _score_cell(reference[at:], whitened[at:], energies[at:], size, scores)
+            _score_cell(reference[at:], whitened[at:], energies[at:], size, taps, scores)
             jumped = totals[best] - _JUMP_COST
             for lag in range(lags):
                 entered[lag] = cell if totals[lag] < jumped else entered[lag]
@@ -67,13 +67,12 @@ def fit_slope(
     Return its lag in the middle, and that rise.
     """
     size, lags = (len(reference) - 2) // len(used), len(other) - len(reference) + 1
-    whitened, energies = np.empty(len(other) - 2, np.float32), np.empty(len(other), np.float32)
-    _whiten(other, size, whitened, energies)
+    whitened, energies, taps = _whiten(other, size)
     scores = np.empty((len(used), lags), np.float32)
     for cell in range(len(used)):
         if used[cell]:
             at = cell * size
-            _score_cell(reference[at:], whitened[at:], energies[at:], size, scores[cell])
+            _score_cell(reference[at:], whitened[at:], energies[at:], size, taps, scores[cell])
     totals = np.empty(lags - 2 * most, np.float32)
     best_lag, best_rise = lags // 2, 0
     top = np.float32(0)
@@ -151,21 +150,24 @@ def cross_fade(old: Float32Array, new: Float32Array, length: int) -> None:
         new[n] += (old[n] - new[n]) * (1 - (n + 0.5) / length)
 
 
-@summing_kernel
-def _whiten(other: Float32Array, size: int, out: Float32Array, energies: Float32Array) -> None:
-    """Take the central difference, and the energy of a cell's points from each sample on."""
-    stride = size // _POINTS
-    for n in range(len(out)):
-        out[n] = other[n + 2] - other[n]
-    energies = energies[: len(out) - size + 1]
+@kernel(no_cpython_wrapper=True, fastmath=REORDER)
+def _whiten(other: Float32Array, size: int) -> tuple[Float32Array, Float32Array, Float32Array]:
+    """Return the central difference, 1 / the energy of a cell's points from each sample on, and
+    room for a cell as taps.
+    """
+    stride, taps = size // _POINTS, np.zeros(size + -size % GROUP, np.float32)
+    length = len(other) - 2
+    whitened, squares = np.zeros(length + GROUP, np.float32), np.zeros(length + GROUP, np.float32)
+    for n in range(length):
+        whitened[n] = other[n + 2] - other[n]
+        squares[n] = whitened[n] * whitened[n]
+    for n in range(0, size, stride):
+        taps[n] = 1
+    energies = np.empty(length - size + 1, np.float32)
+    apply_taps(squares, taps, stride, energies)
     for n in range(len(energies)):
-        energies[n] = 1e-18
-    for point in range(_POINTS):
-        facing = out[point * stride :]
-        for n in range(len(energies)):
-            energies[n] += facing[n] * facing[n]
-    for n in range(len(energies)):
-        energies[n] = 1 / energies[n]
+        energies[n] = np.float32(1) / (energies[n] + np.float32(1e-18))
+    return whitened, energies, taps
 
 
 @summing_kernel
@@ -174,19 +176,14 @@ def _score_cell(
     other: Float32Array,
     inverse: Float32Array,
     size: int,
+    taps: Float32Array,
     out: Float32Array,
 ) -> None:
     stride, energy = size // _POINTS, np.float32(1e-18)
-    for lag in range(len(out)):
-        out[lag] = 0
-    for n in range(0, size, 4 * stride):
-        n1, n2, n3 = n + stride, n + 2 * stride, n + 3 * stride
-        a, b = reference[n + 2] - reference[n], reference[n1 + 2] - reference[n1]
-        c, d = reference[n2 + 2] - reference[n2], reference[n3 + 2] - reference[n3]
-        energy += a * a + b * b + c * c + d * d
-        first, second, third, fourth = other[n:], other[n1:], other[n2:], other[n3:]
-        for lag in range(len(out)):
-            out[lag] += a * first[lag] + b * second[lag] + c * third[lag] + d * fourth[lag]
+    for n in range(0, size, stride):
+        taps[n] = reference[n + 2] - reference[n]
+        energy += taps[n] * taps[n]
+    apply_taps(other, taps, stride, out)
     for lag in range(len(out)):
         product = max(out[lag], np.float32(0))
         square = min(product * inverse[lag] * product / energy, np.float32(1))

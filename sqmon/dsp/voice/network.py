@@ -7,10 +7,20 @@ from typing import Any
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array
-from sqmon.dsp.jit import brief_kernel, inlined_kernel, inner_kernel
+from sqmon.dsp.jit import brief_kernel, inlined_kernel, inner_kernel, plain_int
 from sqmon.dsp.lanes.fft import FftPlan
 from sqmon.dsp.lanes.functions import exp2
-from sqmon.dsp.lanes.vector import LANES, Lanes, broadcast, load, maximum, minimum, splat, store
+from sqmon.dsp.lanes.vector import (
+    LANES,
+    Lanes,
+    broadcast,
+    lane,
+    load,
+    maximum,
+    minimum,
+    splat,
+    store,
+)
 from sqmon.dsp.voice.features import FEATURES, MEMORY, describe, framing
 
 # The columns of a frame's probabilities.
@@ -24,6 +34,8 @@ WIDTH, STATE, HEAD = 64, 32, 32  # the sizes of the layers, in whole blocks
 AHEAD = 2  # a frame is judged with the state of this many frames later, and of the span's last
 WEIGHTS = Path(__file__).with_name("weights.npy")
 _BLOCK = 4 * LANES
+_ROW = 3 * STATE  # room for one frame's values in any layer
+_ROOM = LANES * _ROW
 
 
 @cache
@@ -76,51 +88,75 @@ def _infer(
     work: Float32Array,
     probabilities: Float32Array,
 ) -> None:
-    inputs, hidden = work[:FEATURES], work[128 : 128 + WIDTH]
-    fresh, kept = work[256 : 256 + 3 * STATE], work[512 : 512 + 3 * STATE]
-    context, states = work[768 : 768 + 3 * STATE], work[1024:]
+    """Each layer takes all frames before the next, while its weights are in the cache."""
+    inputs, hidden, fresh = work[:_ROOM], work[_ROOM:], work[2 * _ROOM :]
+    kept, states = work[3 * _ROOM :], work[4 * _ROOM :]
+    every, one = plain_int(LANES), plain_int(1)
     for frame in range(LANES):
         for row in range(FEATURES):
-            inputs[row] = features[row * LANES + frame]
-        used = _dense(weights, inputs, hidden, 0.0)
-        used += _dense(weights[used:], hidden, fresh, -np.inf)
-        used += _dense(weights[used:], state, kept, -np.inf)
+            inputs[frame * _ROW + row] = features[row * LANES + frame]
+    used = _dense(weights, (FEATURES, WIDTH), every, inputs, hidden, 0.0)
+    used += _dense(weights[used:], (WIDTH, 3 * STATE), every, hidden, fresh, -np.inf)
+    recurrent = weights[used:]
+    for frame in range(LANES):
+        size = _dense(recurrent, (STATE, 3 * STATE), one, state, kept, -np.inf)
         for at in range(0, STATE, LANES):
-            reset = _sigmoid(load(fresh, at) + load(kept, at))
-            keep = _sigmoid(load(fresh, STATE + at) + load(kept, STATE + at))
-            new = load(fresh, 2 * STATE + at) + reset * load(kept, 2 * STATE + at)
+            own = frame * _ROW + at
+            reset = _sigmoid(load(fresh, own) + load(kept, at))
+            keep = _sigmoid(load(fresh, STATE + own) + load(kept, STATE + at))
+            new = load(fresh, 2 * STATE + own) + reset * load(kept, 2 * STATE + at)
             value = keep * load(state, at) + (1 - keep) * (2 * _sigmoid(2 * new) - 1)
             store(state, at, value)
             store(states, frame * STATE + at, value)
     for frame in range(LANES):
         for at in range(0, STATE, LANES):
-            store(context, at, load(states, frame * STATE + at))
-            store(context, STATE + at, load(states, min(frame + AHEAD, LANES - 1) * STATE + at))
-            store(context, 2 * STATE + at, load(state, at))
-        last = used + _dense(weights[used:], context, hidden[:HEAD], 0.0)
-        _dense(weights[last:], hidden[:HEAD], fresh[:_BLOCK], -np.inf)
-        store(fresh, 0, _sigmoid(load(fresh, 0)))
+            own = frame * _ROW + at
+            store(inputs, own, load(states, frame * STATE + at))
+            store(inputs, STATE + own, load(states, min(frame + AHEAD, LANES - 1) * STATE + at))
+            store(inputs, 2 * STATE + own, load(state, at))
+    used += size + _dense(recurrent[size:], (3 * STATE, HEAD), every, inputs, hidden, 0.0)
+    _dense(weights[used:], (HEAD, _BLOCK), every, hidden, fresh, -np.inf)
+    for frame in range(LANES):
+        outputs = _sigmoid(load(fresh, frame * _ROW))
         for column in range(OUTPUTS):
-            probabilities[frame, column] = fresh[column]
+            probabilities[frame, column] = lane(outputs, column)
 
 
 @inner_kernel
-def _dense(weights: Float32Array, inputs: Float32Array, outputs: Float32Array, least: float) -> int:
-    """Apply the layer that `weights` begins with, and return how many it has."""
-    width, floor = len(outputs), splat(least)
+def _dense(
+    weights: Float32Array,
+    shape: tuple[int, int],
+    frames: int,
+    inputs: Float32Array,
+    outputs: Float32Array,
+    least: float,
+) -> int:
+    """Apply the layer that `weights` begins with, two frames at once. Return how many it has."""
+    (count, width), floor = shape, splat(least)
     for first in range(0, width, _BLOCK):
-        a, b = load(weights, first), load(weights, first + LANES)
-        c, d = load(weights, first + 2 * LANES), load(weights, first + 3 * LANES)
-        for index in range(len(inputs)):
-            value, at = broadcast(inputs, index), (index + 1) * width + first
-            a, b = a + value * load(weights, at), b + value * load(weights, at + LANES)
-            c += value * load(weights, at + 2 * LANES)
-            d += value * load(weights, at + 3 * LANES)
-        store(outputs, first, maximum(a, floor))
-        store(outputs, first + LANES, maximum(b, floor))
-        store(outputs, first + 2 * LANES, maximum(c, floor))
-        store(outputs, first + 3 * LANES, maximum(d, floor))
-    return (len(inputs) + 1) * width
+        for frame in range(0, frames, 2):
+            row, next_row = frame * _ROW, min(frame + 1, frames - 1) * _ROW
+            ours = theirs = _block(weights, first)
+            for index in range(count):
+                block = _block(weights, (index + 1) * width + first)
+                ours = _add_scaled(ours, block, broadcast(inputs, row + index))
+                theirs = _add_scaled(theirs, block, broadcast(inputs, next_row + index))
+            for index in range(4):
+                store(outputs, row + first + index * LANES, maximum(ours[index], floor))
+                store(outputs, next_row + first + index * LANES, maximum(theirs[index], floor))
+    return (count + 1) * width
+
+
+@inlined_kernel
+def _block(weights: Float32Array, at: int) -> tuple[Lanes, ...]:
+    a, b = load(weights, at), load(weights, at + LANES)
+    return a, b, load(weights, at + 2 * LANES), load(weights, at + 3 * LANES)
+
+
+@inlined_kernel
+def _add_scaled(sums: tuple[Lanes, ...], block: tuple[Lanes, ...], by: Lanes) -> tuple[Lanes, ...]:
+    (a, b, c, d), (e, f, g, h) = sums, block
+    return a + by * e, b + by * f, c + by * g, d + by * h
 
 
 @inlined_kernel

@@ -40,7 +40,7 @@ def fit_delay(
         yield (
             start,
             stop,
-            Alignment(whole if abs(lag - whole) < SMALLEST_SHIFT else lag, 0, polarity),
+            Alignment(whole if abs(lag - whole) < SMALLEST_SHIFT else lag, 0.0, polarity),
         )
         return
     knots = {round(middle): lag for middle, lag, _ in lines if start < middle < stop}

@@ -9,7 +9,7 @@ import numpy as np
 from sqmon.dsp import delay
 from sqmon.dsp.arrays import BoolArray, Float32Array, FloatArray
 from sqmon.dsp.cells import PRESENT, VOICE, cells_in
-from sqmon.dsp.shift import MARGIN, read_between
+from sqmon.dsp.shift import FILTERS, MARGIN, ROUGH_FILTERS, read_between
 from sqmon.stream.ingest.track import Track
 
 SPEECH_TO_CHECK = cells_in(0.08)  # in a span
@@ -78,7 +78,9 @@ def aligned_samples(
     lag, slope, polarity = alignment
     first = start + math.floor(lag) - MARGIN
     source = track.samples.read(first, first + int(len(out) * (1 + slope)) + 2 * MARGIN + 2)
-    read_between(source, MARGIN + lag % 1, slope, polarity, out, rough=rough)
+    read_between(
+        source, MARGIN + lag % 1.0, slope, polarity, ROUGH_FILTERS if rough else FILTERS, out
+    )
 
 
 def aligned_cells(track: Track, start: int, stop: int, lag: float) -> Float32Array:

@@ -67,7 +67,7 @@ class Track:
         self._losses: deque[tuple[int, int]] = deque()
         self._invalid: set[int] = set()  # cells that are not measured yet
         self._resampler: soxr.ResampleStream | None = None
-        self._filter_memory = np.zeros(FILTER_MEMORY)
+        self._filter_memory = np.zeros(FILTER_MEMORY, np.float32)
 
     @classmethod
     def of(cls, samples: Float32Array, rate: int) -> "Track":
