@@ -36,7 +36,7 @@ class Role(IntEnum):
         return self.name.lower()
 
 
-_ROLES = tuple(Role)
+REFERENCE, PROCESSED, INPUT = _ROLES = tuple(Role)  # quicker to reach than through the class
 
 
 class WireError(SqmonError, ValueError):

@@ -24,7 +24,7 @@ def _sinc_filters(taps: int, shape: float) -> Float32Array:
     return np.asarray(np.sinc(distance) * window, np.float32)
 
 
-# Flat to 93% and to 80% of the Nyquist frequency: the second will do to measure a lag, not to score.
+# Flat to 93% and to 80% of the Nyquist frequency. A rough reading will do to measure a lag.
 FILTERS, ROUGH_FILTERS = _sinc_filters(TAPS, 7), _sinc_filters(ROUGH_TAPS, 5)
 
 

@@ -11,7 +11,15 @@ from sqmon.stream.diagnosis.diagnosis import Diagnosis
 from sqmon.stream.diagnosis.evidence import Evidence
 from sqmon.stream.events import Event, WindowScored
 from sqmon.stream.settings import MonitorSettings
-from sqmon.stream.status import State
+from sqmon.stream.status import (
+    MUTED,
+    NO_OUTPUT,
+    NO_SPEECH,
+    SCORING,
+    UNALIGNED,
+    WARMING_UP,
+    State,
+)
 from sqmon.stream.verdict import ScoreJudge
 from sqmon.stream.windows.scorer import SPEECH_TO_SCORE, Windows
 from sqmon.stream.windows.slow import SlowJob, SlowResult
@@ -53,8 +61,8 @@ class Assessment:
     def state(self) -> State:
         silent_start = self._speech < SPEECH_TO_SCORE and self._cells >= SILENT_START
         if (silent_start and not self.fault) or self._pause >= HOLD_THROUGH_PAUSE:
-            return State.NO_SPEECH
-        return self.fault or (State.SCORING if self._scored else State.WARMING_UP)
+            return NO_SPEECH
+        return self.fault or (SCORING if self._scored else WARMING_UP)
 
     @property
     def advice(self) -> str | None:
@@ -66,32 +74,36 @@ class Assessment:
             self._change_fault(None)
         self._forget_scores()
 
-    def diagnose(self, tick: Tick) -> None:
-        self._count(tick.cells.shape[1], tick.speech)
+    def add(self, tick: Tick) -> None:
+        """Take a tick. Then `score` any windows that are due, and `conclude` it."""
+        self._count(tick.count, tick.speech)
         self._unscored = 0 if tick.fault else self._unscored + tick.speech
         if tick.speech and not tick.fault:
             self._inexact = 0 if tick.exact else self._inexact + tick.speech
         if tick.fault is not self.fault:
             self._change_fault(tick.fault)
         self.diagnosis.observe(tick, self._damaged)
-
-    def score(self, tick: Tick, step_stretch: float) -> Iterator[Event]:
-        """Take the tick that was diagnosed last."""
         if self._settings.remove_gain and not tick.dead:
             gain = min(max(self.diagnosis.evidence.gain(), GAIN_LIMITS[0]), GAIN_LIMITS[1])
             for rows in (tick.audio, tick.wide):
                 if rows is not None:
                     rows[1] /= gain
-        yield from tick.delay_changes
         self._note_music(tick)
-        yield from self._noting(self.windows.add(tick, step_stretch))
+        self.windows.add(tick)
+
+    def score(self, step_stretch: float) -> Iterator[Event]:
+        return self._noting(self.windows.score_due(self.fault, step_stretch))
+
+    def conclude(self, tick: Tick) -> list[Event]:
+        events: list[Event] = []
         if self._pause >= HOLD_THROUGH_PAUSE or self._unscored > self._longest_unscored:
             self._forget_scores()
         elif self.fault and not self._scored:
             self._scored = True
-            yield self.windows.fail(tick.start_seconds, self.fault)
+            events.append(self.windows.fail(tick.start_seconds, self.fault))
         if self.diagnosis.review_due:
-            yield from self._review()
+            events += self._review()
+        return events
 
     def pass_over(self, skipped: SkippedTick, step_stretch: float) -> Iterator[Event]:
         self._count(skipped.cells, skipped.speech)
@@ -118,9 +130,9 @@ class Assessment:
     def _note_music(self, tick: Tick) -> None:
         """Its first second or two pass for speech, and must not spoil the scores after a hold."""
         if tick.speech:
-            self._music = max(self._music - tick.speech, 0)
+            self._music = self._music and max(self._music - tick.speech, 0)
         elif tick.cells[0, -1, SOUND]:
-            self._music = min(self._music + tick.cells.shape[1], ON_HOLD)
+            self._music = min(self._music + tick.count, ON_HOLD)
             if self._music == ON_HOLD:
                 self.windows.leave_behind()
 
@@ -146,7 +158,7 @@ class Assessment:
     def _review(self) -> Iterator[Event]:
         if self.judge and self.judge.suspects:
             self.diagnosis.look_closer()
-        return self.diagnosis.review(same_speech=self.fault in (None, State.MUTED))
+        return self.diagnosis.review(same_speech=self.fault in (None, MUTED))
 
     def _forget_scores(self) -> None:
         self.windows.forget_scores()
@@ -155,7 +167,7 @@ class Assessment:
             self.judge.interrupt()
 
     def _change_fault(self, fault: State | None) -> None:
-        if self.fault in (State.NO_OUTPUT, State.UNALIGNED) and not fault:
+        if self.fault in (NO_OUTPUT, UNALIGNED) and not fault:
             # What was not the path's output must not be scored as if it were.
             self.windows = Windows(self._settings, *self.began, self._jobs)
         evidence = Evidence(*self.began, self.diagnosis.evidence.rtp)

@@ -20,10 +20,21 @@ from sqmon.stream.events import (
     WindowScored,
 )
 from sqmon.stream.settings import MonitorSettings
-from sqmon.stream.status import State, Status, Verdict, WindowAudio
+from sqmon.stream.status import (
+    ENDED,
+    NO_OUTPUT,
+    NO_SPEECH,
+    SCORING,
+    STALLED,
+    WARMING_UP,
+    State,
+    Status,
+    Verdict,
+    WindowAudio,
+)
 from sqmon.stream.verdict import ScoreJudge, decide
 from sqmon.stream.windows.slow import SlowJob, SlowResult
-from sqmon.wire import Block, Role
+from sqmon.wire import PROCESSED, Block
 
 ENDED_SECONDS = 60.0  # for which the last scores stay, so that a short call is scraped
 MOST_DEAR_STRETCH = 3.0
@@ -56,7 +67,7 @@ class Monitor:
         call: Call | None = None,
     ) -> None:
         self.settings = settings or MonitorSettings()
-        self.state = State.WARMING_UP
+        self.state = WARMING_UP
         self._aligner = Aligner(self.settings)
         self._assessment: Assessment | None = None
         self._judges: dict[Began, ScoreJudge | None] = {}  # so that a baseline outlives a gap
@@ -82,7 +93,7 @@ class Monitor:
     @property
     def open_call(self) -> Call | None:
         """The call so far, or None once its `CallEnded` has been given."""
-        return None if self.state is State.ENDED and not self._ending else self._call
+        return None if self.state is ENDED and not self._ending else self._call
 
     def stretch_steps(self, factor: float) -> None:
         """Save time by scoring the dear measures only once in so many steps; 1 scores them all.
@@ -90,7 +101,7 @@ class Monitor:
         Beyond a factor of 3, only a share of a healthy stream is aligned and scored at all. The
         rest is still watched for a dead or missing output. That begins with its first score.
         """
-        self._dear_stretch = min(factor, MOST_DEAR_STRETCH)
+        self._dear_stretch = factor if factor < MOST_DEAR_STRETCH else MOST_DEAR_STRETCH
         self._share = self._dear_stretch / factor
 
     def expect_gap(self) -> None:
@@ -105,36 +116,40 @@ class Monitor:
         exhaust(self.push_in_stages(block, arrived, events))
         return events
 
-    def push_in_stages(self, block: Block, arrived: float, events: list[Event]) -> Iterator[None]:
+    def push_in_stages(
+        self, block: Block, arrived: float, events: list[Event], followed: bool = False
+    ) -> Iterator[None]:
         """Add to `events` what `push` returns, but pause before a window is scored.
 
         Many streams' windows cost less one after another, while the measures are in the caches.
-        The monitor takes nothing else until this has run to its end.
+        The monitor takes nothing else until this has run to its end. `followed` promises the
+        output's block next, which spares the reference's a look for audio that is not there yet.
         """
         self._now = arrived
-        self._aligner.share = 1.0 if self.state is State.WARMING_UP else self._share
+        self._aligner.share = 1.0 if self.state is WARMING_UP else self._share
         if metadata := block.metadata:
             self._aligner.unpaired = metadata.unpaired
-        yield from self._take(self._aligner.push(block, arrived), events)
+        yield from self._take(self._aligner.push(block, arrived, followed), events)
         self._begin_call_if_new(events)
-        if self.state is not State.ENDED:
+        if self.state is not ENDED:
             call = self._call
             call.start, call.end = arrived if call.start is None else call.start, arrived
             if metadata:
                 call.note_metadata(block.role, metadata)
-        self._update_state(events)
+        if not (followed and self.state is SCORING) or self._aligner.ended:
+            self._update_state(events)
 
     def advance(self, now: float) -> list[Event]:
         """Let time pass. Call this about once a second, so that a silent sender is noticed."""
         self._now = now
         events = self._settle(self._aligner.advance(now), [])
-        if self.state is State.ENDED and now - self._ended_at >= SILENT_SECONDS:
+        if self.state is ENDED and now - self._ended_at >= SILENT_SECONDS:
             self._aligner.release()
             if now - self._ended_at >= LAST_JOBS_SECONDS:
                 self._sum_up(events)
             if not self._ending:
                 self._assessment = None  # not at once, so that its audio can still be saved
-        elif self.state is State.STALLED and now - self._call.end >= VANISHED_SECONDS:
+        elif self.state is STALLED and now - self._call.end >= VANISHED_SECONDS:
             self._suspend(events)
         return events
 
@@ -150,7 +165,7 @@ class Monitor:
     def reconfigure(self, settings: MonitorSettings) -> list[Event]:
         """Score afresh with other settings. The call goes on, and one that is over stays so."""
         self.settings, self._judges = settings, {}
-        if self.state is not State.ENDED:
+        if self.state is not ENDED:
             self._assessment = None
         return self._settle(self._aligner.reconfigure(settings, self._now), [])
 
@@ -166,7 +181,7 @@ class Monitor:
         if not (assessment := self._assessment):
             return [*result.skipped]
         self._record(assessment.complete(result), events)
-        if self.state is not State.ENDED:
+        if self.state is not ENDED:
             self._decide(self.state, events)
         elif self._ending:
             self._final = self._final._replace(scores=assessment.windows.scores)
@@ -178,7 +193,7 @@ class Monitor:
     def status(self) -> Status:
         """Return the verdict, state, scores and diagnosis as of the last call."""
         transport = {role: intake.transport() for role, intake in self._aligner.intakes.items()}
-        ended = self.state is State.ENDED
+        ended = self.state is ENDED
         recent = ended and self._now - self._ended_at < ENDED_SECONDS
         with_totals = partial(
             self._final._replace if recent else Status,
@@ -196,7 +211,7 @@ class Monitor:
             rtp=self._call.rtp.copy(),
         )
         assessment = self._assessment
-        if assessment is None or ended or self.state is State.STALLED:
+        if assessment is None or ended or self.state is STALLED:
             return with_totals()
         windows, diagnosis, judge = assessment.windows, assessment.diagnosis, assessment.judge
         delay, evidence = self._delay(assessment), diagnosis.evidence
@@ -227,7 +242,7 @@ class Monitor:
         return assessment.diagnosis.evidence.excerpt.audio() or assessment.windows.audio()
 
     def _delay(self, assessment: Assessment) -> Delay:
-        if assessment.fault is State.NO_OUTPUT or assessment.began.lead is Role.PROCESSED:
+        if assessment.fault is NO_OUTPUT or assessment.began.lead is PROCESSED:
             return Delay()
         return self._aligner.delay()
 
@@ -242,24 +257,28 @@ class Monitor:
         if self._aligner.ended:
             self._end(reason, events)
         elif self._aligner.is_stalled(self._now):
-            if self._assessment and self.state is not State.STALLED:
+            if self._assessment and self.state is not STALLED:
                 self._aligner.forgive()
                 self._assessment.interrupt()
-            self._enter(State.STALLED, events)
+            self._enter(STALLED, events)
         else:
-            self._enter(self._assessment.state if self._assessment else State.WARMING_UP, events)
+            self._enter(self._assessment.state if self._assessment else WARMING_UP, events)
 
     def _take(self, aligned: Iterable[Aligned], events: list[Event]) -> Iterator[None]:
         for item in aligned:
             assessment = self._assessment
             if isinstance(item, Tick):
                 assert assessment
-                assessment.diagnose(item)
-                if assessment.windows.may_end_in(item):
+                assessment.add(item)
+                if item.delay_changes:
+                    self._record(item.delay_changes, events)
+                if assessment.windows.is_due:
                     yield
-                self._record(assessment.score(item, self._dear_stretch), events)
+                    self._record(assessment.score(self._dear_stretch), events)
+                if concluded := assessment.conclude(item):
+                    self._record(concluded, events)
                 self._enter(assessment.state, events)
-                self._spend(item.cells.shape[1], item.speech)
+                self._spend(item.count, item.speech)
             elif isinstance(item, SkippedTick):
                 assert assessment
                 self._record(assessment.pass_over(item, self._dear_stretch), events)
@@ -278,9 +297,9 @@ class Monitor:
             )
             self._assessment.judge = self._judges.setdefault(began, self._assessment.judge)
             if not self._aligner.is_stalled(self._now):
-                self._enter(State.WARMING_UP, events)
+                self._enter(WARMING_UP, events)
 
-    def _record(self, new: Iterator[Event], events: list[Event]) -> None:
+    def _record(self, new: Iterable[Event], events: list[Event]) -> None:
         for event in new:
             if isinstance(event, WindowScored):
                 assert self._assessment
@@ -293,7 +312,7 @@ class Monitor:
     def _spend(self, cells: int, speech: int) -> None:
         self._speech += speech
         self._call.speech_seconds += speech / CELLS_PER_SECOND
-        if speech or (self._causes and self.state is State.NO_SPEECH):
+        if speech or (self._causes and self.state is NO_SPEECH):
             self._call.spend(cells / CELLS_PER_SECOND, self._verdict, self._causes)
 
     def _enter(self, state: State, events: list[Event]) -> None:
@@ -329,25 +348,25 @@ class Monitor:
         self._call.stalled_as = self._verdict, self._causes
         assessment.interrupt()
         self._assessment = None
-        self._enter(State.STALLED, quiet)
+        self._enter(STALLED, quiet)
         self._verdict_since, self._scored_at = since, scored_at
         events += (event for event in quiet if isinstance(event, WindowScored))
 
     def _begin_call_if_new(self, events: list[Event]) -> None:
-        if self.state is State.ENDED and not self._aligner.ended:
+        if self.state is ENDED and not self._aligner.ended:
             self._sum_up(events)
             self._assessment, self._call, self._judges = None, Call(), {}
-            self._enter(State.WARMING_UP, events)
+            self._enter(WARMING_UP, events)
 
     def _end(self, reason: EndReason, events: list[Event]) -> None:
-        if self.state is State.ENDED:
+        if self.state is ENDED:
             return
         if assessment := self._assessment:
             self._record(assessment.finish(), events)
             self._enter(assessment.state, events)
         self._final, self._ended_at, self._ending = self.status(), self._now, reason
-        events.append(StateChanged(self.state, State.ENDED))
-        self.state = State.ENDED
+        events.append(StateChanged(self.state, ENDED))
+        self.state = ENDED
         if not (assessment and assessment.windows.awaited):
             self._sum_up(events)
 

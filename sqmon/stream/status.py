@@ -21,7 +21,9 @@ class State(StrEnum):
     ENDED = "ended"
 
 
-FAULTS = frozenset({State.MUTED, State.NO_OUTPUT, State.UNALIGNED})
+# Until Python 3.12, a member is many times slower to reach through its class.
+WARMING_UP, SCORING, NO_SPEECH, MUTED, NO_OUTPUT, UNALIGNED, STALLED, ENDED = State
+FAULTS = frozenset({MUTED, NO_OUTPUT, UNALIGNED})
 
 
 class Verdict(StrEnum):

@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from sqmon.wire import Block, Metadata, Role
+from sqmon.wire import INPUT, PROCESSED, REFERENCE, Block, Metadata, Role
 
 BLOCK_OVERHEAD = 256  # bytes that a waiting block takes besides its samples
 
@@ -45,7 +45,7 @@ class Inbox:
         if self._refused:
             block = _restore_metadata(block, self._refused)
         self._received += size_of(block)
-        if block.role is Role.INPUT and self._holds_only_other_roles():
+        if block.role is INPUT and self._holds_only_other_roles():
             # An input that came with the other roles must be known before they are scored.
             self._waiting.appendleft((arrived, block))
         else:
@@ -58,6 +58,11 @@ class Inbox:
         self._taken += size_of(block)
         return arrived, _restore_metadata(block, self._skipped) if self._skipped else block
 
+    def has_output_after(self, block: Block) -> bool:
+        """Whether the block just taken is the reference's, and the output's is next."""
+        waiting = self._waiting
+        return block.role is REFERENCE and bool(waiting) and waiting[0][1].role is PROCESSED
+
     def keep_newest(self, seconds: float) -> int:
         """Drop all but the last seconds of arrivals, up to the first end flag. Count the blocks."""
         waiting, count = self._waiting, 0
@@ -69,7 +74,7 @@ class Inbox:
 
     def _holds_only_other_roles(self) -> bool:
         few = len(self._waiting) < len(Role)
-        return few and all(block.role is not Role.INPUT for _, block in tuple(self._waiting))
+        return few and all(block.role is not INPUT for _, block in tuple(self._waiting))
 
 
 def _keep_metadata(block: Block, kept: dict[Role, Metadata]) -> None:

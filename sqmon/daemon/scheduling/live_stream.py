@@ -17,7 +17,12 @@ from sqmon.daemon.scheduling.workers import Outcome
 from sqmon.stream.call import Call
 from sqmon.stream.events import CallEnded, EndReason, Event, WindowSkipped
 from sqmon.stream.monitor import ENDED_SECONDS, Monitor, exhaust
-from sqmon.stream.status import State, Status, WindowAudio
+from sqmon.stream.status import (
+    ENDED,
+    STALLED,
+    Status,
+    WindowAudio,
+)
 from sqmon.stream.windows.slow import SlowJob, SlowResult
 
 ADVANCE_SECONDS = 0.7  # between looks at the clock
@@ -26,7 +31,7 @@ PUBLISH_SECONDS = 1.3  # at most, while audio comes; a window a second does it s
 # since the store takes a status that is not renewed for the sign of a stuck worker.
 SETTLED_SECONDS, SETTLED_ADVANCE_SECONDS = 20.0, 4.5
 CHECKPOINT_SECONDS = 5.0
-DEAD = frozenset({State.ENDED, State.STALLED})
+DEAD = frozenset({ENDED, STALLED})
 
 _EPOCH = time.time() - time.monotonic()
 
@@ -71,7 +76,7 @@ class LiveStream:
     def seconds_left(self, now: float) -> float:
         """Until it is forgotten, if nothing more comes."""
         limit = self.group.forget_after
-        if self._monitor.state is State.ENDED:
+        if self._monitor.state is ENDED:
             limit = min(limit, ENDED_SECONDS + 10)
         return min(self.arrived + limit, self.forget_at) - now
 
@@ -152,10 +157,13 @@ class LiveStream:
                 self._send(Rejected("overload", f"audio of {self.name!r} waited too long", dropped))
             monitor.expect_gap()
         monitor.stretch_steps(self._policy.stretch_for(flooding=inbox.overflowing))
-        while inbox and time.monotonic() - began < policy.LONGEST_TURN:
+        followed = False
+        while followed or (inbox and time.monotonic() - began < policy.LONGEST_TURN):
             arrived, block = inbox.take()
-            self._heard = max(arrived, self._heard)
-            for _ in monitor.push_in_stages(block, unix_time(self._heard), events):
+            if arrived > self._heard:
+                self._heard = arrived
+            followed = inbox.has_output_after(block)
+            for _ in monitor.push_in_stages(block, unix_time(self._heard), events, followed):
                 began -= time.monotonic()
                 yield
                 began += time.monotonic()

@@ -7,7 +7,6 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from sqmon.daemon.scheduling import policy
 from sqmon.daemon.scheduling.policy import Load, LoadPolicy
@@ -17,7 +16,8 @@ log = logging.getLogger(__name__)
 TIMER_SECONDS = 0.5  # timers are rounded up to this, so that many share one waking
 
 
-class Outcome(NamedTuple):
+@dataclass(slots=True)
+class Outcome:
     """What a turn returns."""
 
     wait: float | None  # seconds until the next, unless it is woken sooner; None for no timer

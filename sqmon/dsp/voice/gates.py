@@ -17,7 +17,7 @@ from sqmon.dsp.cells import (
     WIDE,
     cells_in,
 )
-from sqmon.dsp.jit import brief_kernel, inner_kernel
+from sqmon.dsp.jit import in_place_kernel, inner_kernel
 from sqmon.dsp.voice.features import FRAMES_PER_SECOND
 from sqmon.dsp.voice.network import AUDIBLE, DOMINANT, MUSIC, TALKING, VoiceDetector
 
@@ -44,7 +44,9 @@ class CleanGate(SpeechGate):
 
     def _least_powers(self, cells: Float32Array, samples: Float32Array) -> FloatArray:
         heard = self._voice.hear(samples, cell_size(cells, samples) * CELLS_PER_SECOND)
-        return _rule_out(cells, heard, self._least_voiceless, self._hearing)
+        least = np.zeros(len(cells))
+        _rule_out(cells, heard, self._least_voiceless, self._hearing, least)
+        return least
 
 
 class NoisyGate(SpeechGate):
@@ -66,12 +68,15 @@ def _frame_of(index: int, cells: Float32Array, heard: Float32Array) -> int:
     return max(len(heard) - 1 - back, 0)
 
 
-@brief_kernel
+@in_place_kernel
 def _rule_out(
-    cells: Float32Array, heard: Float32Array, least_voiceless: float, state: FloatArray
-) -> FloatArray:
-    """Return the power that speech must have in each cell."""
-    least = np.zeros(len(cells))
+    cells: Float32Array,
+    heard: Float32Array,
+    least_voiceless: float,
+    state: FloatArray,
+    least: FloatArray,
+) -> None:
+    """Raise `least` to the power that speech must have in each cell."""
     for index in range(len(cells)):
         cell, frame = cells[index], heard[_frame_of(index, cells, heard)]
         cell[TALK] = frame[TALKING]
@@ -88,10 +93,9 @@ def _rule_out(
             least[index] = np.inf
         elif not state[_VOICE_LEFT]:
             least[index] = least_voiceless
-    return least
 
 
-@brief_kernel
+@in_place_kernel
 def _mark_voice(cells: Float32Array, heard: Float32Array, state: FloatArray) -> int:
     count = 0
     for index in range(len(cells)):

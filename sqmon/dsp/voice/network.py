@@ -59,7 +59,9 @@ class VoiceDetector:
 
         They reach 17 ms back into the span before, and take what is missing for silence.
         """
-        return _hear(*_design(rate), samples, self._memory)
+        probabilities = np.empty((LANES, OUTPUTS), np.float32)
+        _hear(*_design(rate), samples, self._memory, probabilities)
+        return probabilities
 
 
 @brief_kernel
@@ -70,14 +72,13 @@ def _hear(
     weights: Float32Array,
     samples: Float32Array,
     memory: Float32Array,
-) -> Float32Array:
+    probabilities: Float32Array,
+) -> None:
     plan, pitch_plan = FftPlan(*spectrum), FftPlan(*pitch)
     work = np.empty(2 * plan.size * LANES, np.float32)
     features = np.empty(FEATURES * LANES, np.float32)
     describe(plan, pitch_plan, window, samples, memory, work, features)
-    probabilities = np.empty((LANES, OUTPUTS), np.float32)
     _infer(weights, features, memory[MEMORY:], work, probabilities)
-    return probabilities
 
 
 @inner_kernel

@@ -1,5 +1,6 @@
 """From the blocks of all roles to aligned audio, across restarts, silences and ends."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -19,8 +20,10 @@ from sqmon.stream.events import BlockRejected
 from sqmon.stream.ingest.intake import Intake
 from sqmon.stream.ingest.track import Track, pairing_offset
 from sqmon.stream.settings import MonitorSettings
-from sqmon.stream.status import State
-from sqmon.wire import Block, Role
+from sqmon.stream.status import (
+    UNALIGNED,
+)
+from sqmon.wire import INPUT, PROCESSED, REFERENCE, Block, Role
 
 KEPT_WITHOUT_LEAD = cells_in(10)
 
@@ -43,35 +46,40 @@ class Aligner:
         self.share = 1.0  # see `Pairing`
         self._settings = settings
         self._pairing: Pairing | None = None
-        self._lead = Role.REFERENCE
+        self._lead = REFERENCE
         self._timeout = OutputTimeout(0.0)
         self._woke: float | None = None
         self._tracks_changed = False
         self._overtime: dict[Role, float] = {}  # how much later than usual a next block is due
 
-    def push(self, block: Block, now: float) -> Iterator[Aligned]:
-        intake = self.intakes.get(block.role)
-        if intake is None:
-            intake = self.intakes[block.role] = Intake(self._settings.max_jump)
+    def push(self, block: Block, now: float, followed: bool) -> Iterator[Aligned]:
+        """`followed` says that the next block is pushed at once, and may settle this one too."""
+        role = block.role
+        if (intake := self.intakes.get(role)) is None:
+            intake = self.intakes[role] = Intake(self._settings.max_jump)
         before = intake.track
         if rejection := intake.accept(block, now):
             yield rejection
         if self._woke is None:
             self._woke = now
-        if length := block.length:
-            self._overtime[block.role] = max(length / block.sample_rate - SKEW_SECONDS, 0)
+        length, rate = block.length, block.sample_rate
+        if length > SKEW_SECONDS * rate:
+            self._overtime[role] = length / rate - SKEW_SECONDS
+        elif length and self._overtime:
+            self._overtime.pop(role, None)
         if intake.track is not before:
             self._note_new_track(now)
         elif not (before or any(other.track for other in self.intakes.values())):
             self.ended = block.end
-        third = block.role is Role.INPUT and self._lead is Role.REFERENCE
+        third = role is INPUT and self._lead is REFERENCE
         if self._tracks_changed or third or not self._pairing:
             yield from self._pair(now)
-        cells = length * CELLS_PER_SECOND // block.sample_rate
+        cells = length * CELLS_PER_SECOND // rate
         if (pairing := self._pairing) and intake.track is pairing.lead:
             stop = -(-pairing.lead.length // pairing.lead.cell)
-            self._timeout.note_lead(now, stop - cells, stop, self._heard(Role.PROCESSED))
-            yield from self._walk(now)
+            self._timeout.note_lead(now, stop - cells, stop, self._heard(PROCESSED))
+            if not followed or pairing.lead.closed:
+                yield from self._walk(now)
         else:
             yield from self._walk(now)
             self._bound(intake, LONGEST_BACKLOG + cells)
@@ -84,7 +92,8 @@ class Aligner:
                 self._tracks_changed |= intake.track is not before
         if self._tracks_changed:
             yield from self._pair(now)
-        yield from self._pair_anew_if_astray()
+        if self._pairing and self._pairing.fault is UNALIGNED and not self.ended:
+            yield from self._pair_anew_if_astray(self._pairing)
         yield from self._walk(now)
         if self.ended or self.is_stalled(now):
             for intake in self.intakes.values():
@@ -116,8 +125,8 @@ class Aligner:
     def is_stalled(self, now: float) -> bool:
         if self._woke is None or (self._pairing and self._pairing.lead.closed):
             return False
-        lead = self._lead if self._pairing else Role.REFERENCE
-        return now - max(self._heard(lead), self._woke) >= SILENT_SECONDS
+        lead = self._lead if self._pairing else REFERENCE
+        return now - self._heard(lead) >= SILENT_SECONDS and now - self._woke >= SILENT_SECONDS
 
     def may_be_muted(self) -> bool:
         return bool(self._pairing and self._pairing.may_be_muted and not self.ended)
@@ -138,8 +147,9 @@ class Aligner:
 
     def _heard(self, role: Role) -> float:
         """When a role was last heard. A long block counts as heard for most of its length."""
-        intake = self.intakes.get(role)
-        return intake.heard + self._overtime.get(role, 0) if intake else float("-inf")
+        if (intake := self.intakes.get(role)) is None:
+            return -math.inf
+        return intake.heard + self._overtime[role] if role in self._overtime else intake.heard
 
     def _track(self, role: Role) -> Track | None:
         return self.intakes[role].track if role in self.intakes else None
@@ -153,10 +163,10 @@ class Aligner:
                     intake.track = None
 
     def _choose_lead(self, now: float, final: bool) -> Role | None:
-        if self._track(Role.REFERENCE):
-            return Role.REFERENCE
+        if self._track(REFERENCE):
+            return REFERENCE
         alone = self.unpaired or not self._settings.needs_source
-        role = Role.PROCESSED if alone and not self._track(Role.INPUT) else Role.INPUT
+        role = PROCESSED if alone and not self._track(INPUT) else INPUT
         track = self._track(role)
         if track is None or self._woke is None:
             return None
@@ -182,19 +192,19 @@ class Aligner:
             lead = self._opened(role, rate)
             self._lead, self._timeout = role, OutputTimeout(now)
             self._timeout.note_lead(now, 0, -(-lead.length // lead.cell), now)
-            alone = role is Role.PROCESSED  # it is then paired with itself
+            alone = role is PROCESSED  # it is then paired with itself
             settings = replace(self._settings, max_delay=0) if alone else self._settings
             pairing = self._pairing = Pairing(lead, role, settings, pairing)
             yield Began(rate, role)
             if alone:
                 yield from pairing.follow(role, lead, at_start=True)
-        for other in (Role.PROCESSED, Role.INPUT):
+        for other in (PROCESSED, INPUT):
             followed, track = pairing.compensators.get(other), self._track(other)
             if other is role or (followed and track in (None, followed.track)):
                 continue
-            if track and (other is Role.PROCESSED or not self._is_input_gone(now)):
+            if track and (other is PROCESSED or not self._is_input_gone(now)):
                 track = self._opened(other, lead.rate)
-            elif other is Role.PROCESSED:  # until the output comes, it is an empty track
+            elif other is PROCESSED:  # until the output comes, it is an empty track
                 track = Track(lead.run_id, lead.sample_rate, lead.first_position, lead.anchor)
                 track.open(lead.rate, self._settings.wide_rate(lead.rate))
             else:
@@ -213,27 +223,26 @@ class Aligner:
         return intake.track
 
     def _is_input_gone(self, now: float) -> bool:
-        return min(now, self._heard(self._lead)) - self._heard(Role.INPUT) >= SKEW_SECONDS
+        return min(now, self._heard(self._lead)) - self._heard(INPUT) >= SKEW_SECONDS
 
-    def _pair_anew_if_astray(self) -> Iterator[Tick | SkippedTick]:
+    def _pair_anew_if_astray(self, pairing: Pairing) -> Iterator[Tick | SkippedTick]:
         """Senders with runs of their own drift apart when one of them stops counting."""
-        if (pairing := self._pairing) and pairing.fault is State.UNALIGNED and not self.ended:
-            output = pairing.output
-            offset = pairing_offset(pairing.lead, output.track, by_first_blocks=False)
-            if abs(offset - output.offset) > OTHER_RUN_SECONDS / 2:
-                yield from pairing.follow(Role.PROCESSED, output.track, at_start=False)
+        output = pairing.output
+        offset = pairing_offset(pairing.lead, output.track, by_first_blocks=False)
+        if abs(offset - output.offset) > OTHER_RUN_SECONDS / 2:
+            yield from pairing.follow(PROCESSED, output.track, at_start=False)
 
     def _walk(self, now: float, *, final: bool = False) -> Iterator[Tick | SkippedTick]:
         pairing = self._pairing
         if pairing is None or self.ended or not pairing.has_work():
             return
         pairing.share = self.share
-        heard, ended = self._heard(Role.PROCESSED), pairing.lead.closed
+        heard, ended = self._heard(PROCESSED), pairing.lead.closed
         deadline = self._timeout.deadline(now, heard, pairing.output.reach, ended=ended)
         yield from pairing.advance(deadline, final=final)
-        source = pairing.compensators.get(Role.INPUT)
+        source = pairing.compensators.get(INPUT)
         if source and self._is_input_gone(now) and not source.covers(pairing.position + TICK):
-            del pairing.compensators[Role.INPUT]  # the output is scored without it
+            del pairing.compensators[INPUT]  # the output is scored without it
             yield from pairing.advance(deadline)
         self.ended = pairing.finished
 

@@ -1,5 +1,7 @@
 """Puts a track on the lead's time axis, by the lag that its tracker trusts."""
 
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sqmon.dsp.arrays import Float32Array
@@ -47,6 +49,7 @@ class DelayCompensator:
             lead, track, self.offset * rate, round(self.reach * rate), start
         )
         self._applied: float | None = None  # the lag at which the last render ended
+        self._latest = Alignment(0.0)  # of the piece that was rendered last
         self._lost_until = 0
         self.growth = DelayGrowth()
 
@@ -84,18 +87,19 @@ class DelayCompensator:
         audio: Float32Array,
         cells: Float32Array,
         wide: Float32Array | None,
-    ) -> tuple[list[DelayChanged], list[Splice]]:
+    ) -> tuple[Sequence[DelayChanged], Sequence[Splice]]:
         """Fill `audio` and `cells` for a span of the lead. Cells of unknown lag count as lost."""
-        tracker = self.tracker
-        copies = [(self.track, audio)]
-        if wide is not None and self.track.wide:
-            copies.append((self.track.wide, wide))
+        tracker, cell = self.tracker, self.track.cell
+        if not tracker.steps and start >= self._lost_until:
+            self._render_piece(start, stop, audio, cells, wide, None)
+            self._note_growth(stop)
+            return (), ()
         changes, splices, position, fading = [], [], start, None
         while position < stop:
             step = tracker.steps[0] if tracker.steps else None
             if step and step.cell <= position:
                 tracker.steps.popleft()
-                before = step.before and self.delay_seconds(step.before)
+                before = self.delay_seconds(step.before) if step.before else None
                 after = self.delay_seconds(self._target(position))
                 changes.append(DelayChanged(before, after, self._same_run))
                 if step.before:
@@ -104,36 +108,54 @@ class DelayCompensator:
                 fading = None if step.lost else step.before
                 continue
             end = min(step.cell, stop) if step else stop
-            if lost := position < self._lost_until:
+            if position < self._lost_until:
                 end = min(end, self._lost_until)
-            alignment = self._glide(position, end)
             first, last = position - start, end - start
-            for track, samples in copies:
-                part, factor = (
-                    samples[first * track.cell : last * track.cell],
-                    track.cell / self.track.cell,
-                )
-                if lost:
-                    part[:] = 0
-                    continue
-                aligned_samples(track, position * track.cell, part, alignment.scaled(factor))
-                if fading:
-                    fade_from(track, position * track.cell, part, fading.scaled(factor))
-            cells[first:last] = (
-                0 if lost else aligned_cells(self.track, position, end, alignment.lag)
-            )
-            if (step.before is None) if step else not tracker.trusted:
-                cells[first:last, PRESENT] = 0
-            elif lost:
-                cells[first:last, PRESENT] = 1
+            rows = audio[first * cell : last * cell], cells[first:last]
+            wide_part = None if wide is None else wide.reshape(len(cells), -1)[first:last].ravel()
+            self._render_piece(position, end, *rows, wide_part, fading)
             position, fading = end, None
-        if tracker.trusted:
-            self.growth.observe(alignment.lag / self.track.rate, alignment.slope, stop)
+        self._note_growth(stop)
         return changes, splices
 
     def as_sent(self, start: int, stop: int) -> Sent | None:
         """Return the span that was rendered last, to the nearest sample of the track's own rate."""
         return self.track.as_sent(start, stop, self._applied or 0.0)
+
+    def _render_piece(
+        self,
+        start: int,
+        stop: int,
+        audio: Float32Array,
+        cells: Float32Array,
+        wide: Float32Array | None,
+        fading: Alignment | None,
+    ) -> None:
+        """Fill a span that holds no step. `fading` is the alignment before one at its start."""
+        track, steps = self.track, self.tracker.steps
+        alignment = self._latest = self._glide(start, stop)
+        if start < self._lost_until:
+            for rows in (audio, cells) if wide is None else (audio, cells, wide):
+                rows[:] = 0
+            cells[:, PRESENT] = 1
+        else:
+            _read(track, start, audio, alignment, fading)
+            if wide is not None and track.wide:
+                factor = track.wide.cell / track.cell
+                _read(
+                    track.wide,
+                    start,
+                    wide,
+                    alignment.scaled(factor),
+                    fading and fading.scaled(factor),
+                )
+            cells[:] = aligned_cells(track, start, stop, alignment.lag)
+        if steps[0].before is None if steps else not self.tracker.trusted:
+            cells[:, PRESENT] = 0
+
+    def _note_growth(self, cell: int) -> None:
+        if self.tracker.trusted:
+            self.growth.observe(self._latest.lag / self.track.rate, self._latest.slope, cell)
 
     def _splice(self, cell: int, step: Step, before: Alignment) -> Splice:
         track, length = self.track, self._target(step.cell).lag - before.lag
@@ -150,6 +172,15 @@ class DelayCompensator:
         target = self._target(start)
         length = (stop - start) * self.track.cell
         lag = target.lag if self._applied is None else self._applied
-        slew = min(max((target.lag - lag) / length, -LARGEST_SLEW), LARGEST_SLEW)
+        if abs(slew := (target.lag - lag) / length) > LARGEST_SLEW:
+            slew = math.copysign(LARGEST_SLEW, slew)
         self._applied = lag + (target.slope + slew) * length
         return Alignment(lag, target.slope + slew, target.polarity)
+
+
+def _read(
+    track: Track, cell: int, out: Float32Array, alignment: Alignment, fading: Alignment | None
+) -> None:
+    aligned_samples(track, cell * track.cell, out, alignment)
+    if fading:
+        fade_from(track, cell * track.cell, out, fading)

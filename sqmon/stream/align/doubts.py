@@ -3,7 +3,11 @@
 from sqmon.dsp.cells import cells_in
 from sqmon.stream.align.lags import LagMeter, Span
 from sqmon.stream.align.search import LEAST_TO_SEARCH, is_unlike
-from sqmon.stream.align.tracking import Tracking
+from sqmon.stream.align.tracking import (
+    UNALIGNED,
+    WAVEFORM,
+    Tracking,
+)
 
 SPEECH_TO_GIVE_UP = cells_in(4)
 SPEECH_AFTER_MUTE = cells_in(1.5)  # it is at fault anyway, so less proves other sound
@@ -54,12 +58,12 @@ class Doubts:
 
     def begin_search(self, head: int, unseen: int, state: Tracking) -> bool:
         """Say whether a search is due. The other track may still lack the last `unseen` cells."""
-        if state is Tracking.UNALIGNED:
+        if state is UNALIGNED:
             interval = SEARCH_GIVEN_UP
         elif self._failures < QUICK_SEARCHES or self._is_enough(head - unseen):
             interval = SEARCH_EVERY
         else:  # a waveform that has only stepped is found at once, and an envelope needs speech
-            interval = SEARCH_GIVEN_UP if state is Tracking.WAVEFORM else 2 * SEARCH_EVERY
+            interval = SEARCH_GIVEN_UP if state is WAVEFORM else 2 * SEARCH_EVERY
         if head < self._searched + interval or not self.has_news(unseen):
             return False
         self._searched = head

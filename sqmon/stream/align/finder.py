@@ -1,5 +1,6 @@
 """Which searches to try for a lag that is unknown or in doubt, and what they prove."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from sqmon.dsp.cells import cells_in
@@ -7,7 +8,14 @@ from sqmon.stream.align import search, splices
 from sqmon.stream.align.doubts import Doubts
 from sqmon.stream.align.lags import Alignment, LagMeter, Match, Span
 from sqmon.stream.align.multipath import Multipath, find_multipath
-from sqmon.stream.align.tracking import Tracking
+from sqmon.stream.align.tracking import (
+    ENVELOPE,
+    MULTIPATH,
+    SEARCHING,
+    UNALIGNED,
+    WAVEFORM,
+    Tracking,
+)
 from sqmon.stream.align.trusted_delay import NEAR, PLAIN_COHERENCE, TrustedDelay
 
 WAVEFORM_SPAN = cells_in(2)
@@ -48,34 +56,34 @@ class DelayFinder:
     ) -> Finding | None:
         """`recent` is the part of the doubts whose audio is still there."""
         meter = self._meter
-        in_use = known.alignment(recent.start) if known else Alignment(0)
-        if known and state is Tracking.MULTIPATH and (found := self._remeasure(recent.stop, known)):
+        in_use = known.alignment(recent.start) if known else Alignment(0.0)
+        if known and state is MULTIPATH and (found := self._remeasure(recent.stop, known)):
             return found
-        expected = state is Tracking.WAVEFORM
+        expected = state is WAVEFORM
         match, peak = search.search_waveform(meter, recent, lags, in_use.slope, expected=expected)
         if match and match.quality >= (
             AS_USUAL * known.coherence if expected and known else MAIN_ARRIVAL
         ):
             slips = known and 0.5 < known.off(match) < splices.SMALLEST * meter.rate
             drift = known and slips and self.find_drift(recent.stop, known)
-            return drift or Finding(match, Tracking.WAVEFORM)
+            return drift or Finding(match, WAVEFORM)
         if peak and (found := self._explain(recent, peak, PEAK_ERROR, lags, known)):
             return found
-        basis = Tracking.WAVEFORM
+        basis = WAVEFORM
         if not match:
-            lag = in_use.lag if state not in (Tracking.SEARCHING, Tracking.UNALIGNED) else None
+            lag = in_use.lag if state not in (SEARCHING, UNALIGNED) else None
             if not (match := search.search_envelope(meter, doubts.spans, lags, lag)):
                 return None
-            match, basis = match._replace(polarity=in_use.polarity), Tracking.ENVELOPE
+            match, basis = replace(match, polarity=in_use.polarity), ENVELOPE
             self.envelope_only += doubts.speech
-            same = WANDER if state is Tracking.ENVELOPE else search.SAME + 0.5
+            same = WANDER if state is ENVELOPE else search.SAME + 0.5
             unmoved = lag is not None and abs(match.lag - lag) <= same * meter.cell
             if unmoved and not (expected and self.envelope_only >= SPEECH_TO_LOSE_WAVEFORM):
                 return Finding(match, basis, is_news=False)
             if not peak and (found := self._explain(recent, match, ENVELOPE_ERROR, lags, known)):
                 return found
         smeared = SMEAR[0] <= (match.lag - in_use.lag) / meter.rate <= SMEAR[1]
-        return Finding(match, basis, is_news=not (smeared and state is Tracking.MULTIPATH))
+        return Finding(match, basis, is_news=not (smeared and state is MULTIPATH))
 
     def review_afresh(self, cell: int) -> None:
         """The lag has a new basis, which is to be reviewed at a cell."""
@@ -97,21 +105,21 @@ class DelayFinder:
     ) -> Finding | None:
         meter, recent = self._meter, _before(head)
         in_use = known.alignment(recent.start)
-        if known.basis is Tracking.MULTIPATH:
+        if known.basis is MULTIPATH:
             match = meter.check_waveform(recent, in_use).match
             if match.quality >= ONE_ARRIVAL:
-                return Finding(match, Tracking.WAVEFORM)
+                return Finding(match, WAVEFORM)
             if found := self._remeasure(head, known) or self._find_pieces(recent, in_use):
                 return found
         if found := self._find_multipath(recent, in_use, lags, known):
             return found
-        if known.basis is Tracking.WAVEFORM:
+        if known.basis is WAVEFORM:
             return self.find_drift(head, known)
         near = round(in_use.lag) - NEAR * meter.cell, round(in_use.lag) + NEAR * meter.cell
         if found := self._find_slope(recent, in_use, ENVELOPE_ERROR):
             return found
         exact, _ = search.search_waveform(meter, recent, near, in_use.slope, expected=False)
-        return Finding(exact, Tracking.WAVEFORM) if exact else None
+        return Finding(exact, WAVEFORM) if exact else None
 
     def find_drift(self, head: int, known: TrustedDelay) -> Finding | None:
         if known.is_steady:
@@ -121,7 +129,7 @@ class DelayFinder:
 
     def _find_slope(self, span: Span, around: Alignment, within: float) -> Finding | None:
         found = search.search_slope(self._meter, span, around, within)
-        return Finding(found[0], Tracking.WAVEFORM, found[1:]) if found else None
+        return Finding(found[0], WAVEFORM, found[1:]) if found else None
 
     def _explain(
         self,
@@ -146,7 +154,7 @@ class DelayFinder:
 
     def _find_pieces(self, span: Span, around: Alignment) -> Finding | None:
         match = splices.find_first_piece(self._meter, span, around)
-        return Finding(match, Tracking.WAVEFORM) if match else None
+        return Finding(match, WAVEFORM) if match else None
 
     def _find_multipath(
         self, span: Span, around: Alignment, lags: tuple[int, int], known: TrustedDelay | None
@@ -159,15 +167,15 @@ class DelayFinder:
         if not (found and lags[0] <= found[0].lag <= lags[1]):
             return None
         match, self._multipath = found
-        return Finding(match, Tracking.MULTIPATH)
+        return Finding(match, MULTIPATH)
 
     def _remeasure(self, head: int, known: TrustedDelay) -> Finding | None:
         assert self._multipath
         span = _before(head)
         if not (match := self._multipath.measure(span, known.alignment(span.start))):
             return None
-        moved = known.off(match) >= known.least_step(match.position, Tracking.MULTIPATH)
-        return Finding(match, Tracking.MULTIPATH, is_news=moved)
+        moved = known.off(match) >= known.least_step(match.position, MULTIPATH)
+        return Finding(match, MULTIPATH, is_news=moved)
 
 
 def _before(cell: int) -> Span:

@@ -6,6 +6,7 @@ from collections import deque
 from sqmon.dsp.cells import CELLS_PER_SECOND
 
 CLOCK_DRIFT = 0.0025  # up to here a drift is that of two clocks, which delays nobody
+UNHEARD = 0.001  # seconds, by which a steady delay wavers
 LASTING = 8  # ticks, for which a delay must hold to count
 
 
@@ -20,7 +21,11 @@ class DelayGrowth:
         if abs(slope) < CLOCK_DRIFT:
             self._drifted += slope * (cell - self._cell) / CELLS_PER_SECOND
         self._cell = cell
-        self._recent.append(delay - self._drifted)
-        if len(self._recent) >= LASTING // 2:
+        self._recent.append(delay := delay - self._drifted)
+        self.seconds = 0.0
+        if len(self._recent) < LASTING // 2:
+            return
+        if delay < self._shortest:
             self._shortest = min(self._shortest, max(self._recent))
+        elif delay > self._shortest + UNHEARD:
             self.seconds = max(min(self._recent) - self._shortest, 0.0)

@@ -46,7 +46,8 @@ class DelayKalmanFilter:
 
     def update(self, position: float, lag: float, error: float) -> None:
         lag_variance, covariance, slope_variance = self._predicted(position)
-        surprise = lag - self.at(position)
+        expected = self.at(position)
+        surprise = lag - expected
         # Scatter shows in the difference of two surprises, and a wrong slope in their mean.
         if self._count >= 2:
             explained = 2 * max(lag_variance, self._previous_variance)
@@ -61,7 +62,7 @@ class DelayKalmanFilter:
             slope_variance += (self._bias / (4 * self._rate)) ** 2
             self._bias = 0.0
         total = lag_variance + noise
-        self._lag = self.at(position) + surprise * lag_variance / total
+        self._lag = expected + surprise * lag_variance / total
         self._position = position
         self.slope = _bounded(self.slope + surprise * covariance / total)
         self._lag_variance = lag_variance * noise / total
@@ -81,4 +82,4 @@ class DelayKalmanFilter:
 
 
 def _bounded(slope: float) -> float:
-    return min(max(slope, -LARGEST_DRIFT), LARGEST_DRIFT)
+    return slope if abs(slope) < LARGEST_DRIFT else math.copysign(LARGEST_DRIFT, slope)

@@ -1,7 +1,7 @@
 """Measurements of the lag between two tracks. Spans are in the lead's cells, lags in samples."""
 
-import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,8 @@ from sqmon.stream.ingest.track import Track
 SPEECH_TO_CHECK = cells_in(0.08)  # in a span
 
 
-class Span(NamedTuple):
+@dataclass(slots=True)
+class Span:
     start: int
     stop: int
     speech: int = 0  # cells of speech that both tracks have
@@ -23,7 +24,8 @@ class Span(NamedTuple):
     sounding: bool = False  # whether it has sound of its own there, where the lead pauses
 
 
-class Alignment(NamedTuple):
+@dataclass(slots=True)
+class Alignment:
     lag: float  # at the start of a span
     slope: float = 0.0
     polarity: int = 1
@@ -36,7 +38,8 @@ class Alignment(NamedTuple):
         return Alignment(self.lag * factor, self.slope, self.polarity)
 
 
-class Match(NamedTuple):
+@dataclass(slots=True)
+class Match:
     quality: float
     lag: float
     position: float  # the lead's sample at which the lag holds
@@ -46,7 +49,8 @@ class Match(NamedTuple):
         return Alignment(self.lag + slope * (position - self.position), slope, self.polarity)
 
 
-class Check(NamedTuple):
+@dataclass(slots=True)
+class Check:
     """See `match_waveform`."""
 
     match: Match
@@ -75,12 +79,11 @@ def aligned_samples(
     track: Track, start: int, out: Float32Array, alignment: Alignment, *, rough: bool = False
 ) -> None:
     """Fill `out` with what `track` holds for the lead's samples from `start` on."""
-    lag, slope, polarity = alignment
-    first = start + math.floor(lag) - MARGIN
+    lag, slope = alignment.lag, alignment.slope
+    first = start + int(lag // 1) - MARGIN
     source = track.samples.read(first, first + int(len(out) * (1 + slope)) + 2 * MARGIN + 2)
-    read_between(
-        source, MARGIN + lag % 1.0, slope, polarity, ROUGH_FILTERS if rough else FILTERS, out
-    )
+    filters = ROUGH_FILTERS if rough else FILTERS
+    read_between(source, MARGIN + lag % 1.0, slope, alignment.polarity, filters, out)
 
 
 def aligned_cells(track: Track, start: int, stop: int, lag: float) -> Float32Array:
@@ -116,7 +119,7 @@ class LagMeter:
 
     def check_waveform(self, span: Span, alignment: Alignment, least: float = 0.0) -> Check:
         """Measure the exact lag near an alignment."""
-        lag, slope, polarity = alignment
+        lag = alignment.lag
         start, stop = span.start, span.stop - 1  # the margin must not reach what may not have come
         ours, theirs = self.samples(Span(start, stop), alignment, delay.MATCH_MARGIN)
         cells = self.lead.cells.read(start, stop)
@@ -124,8 +127,8 @@ class LagMeter:
         coherence, at_end, rest, position, likeness, misfit = delay.match_waveform(
             ours, theirs, cells, other_cells, least
         )
-        lag += slope * position + rest
-        match = Match(coherence, lag, start * self.cell + position, polarity)
+        lag += alignment.slope * position + rest
+        match = Match(coherence, lag, start * self.cell + position, alignment.polarity)
         return Check(match, at_end, likeness, misfit)
 
     def search_waveform(self, span: Span, lowest: int, highest: int) -> tuple[Match, float]:

@@ -1,7 +1,7 @@
 """How long the lead waits for the output. This is the only use of the clock in pairing."""
 
 from collections import deque
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from sqmon.dsp.cells import cells_in
 
@@ -11,7 +11,8 @@ LONGEST_WAIT = 8.0  # for an output that arrives, but ever later
 LONGEST_BACKLOG = cells_in(70)  # of one role ahead of another; a 1 MiB message holds up to 65 s
 
 
-class Deadline(NamedTuple):
+@dataclass(slots=True)
+class Deadline:
     """The lead's cells before `cell` can wait no longer. `silent`: no output is arriving."""
 
     cell: int
@@ -39,12 +40,13 @@ class OutputTimeout:
 
     def deadline(self, now: float, output_heard: float, reach: float, *, ended: bool) -> Deadline:
         """`reach` is the greatest delay in seconds. `ended` says that the lead has ended."""
-        heard = max(output_heard, self._since)
+        heard = output_heard if output_heard > self._since else self._since
         silent = now - heard >= SILENT_SECONDS
         # If the lead fell silent too, the stream has stalled, and that is not the output's fault.
         if ended or not silent or self._lead_heard - heard > SKEW_SECONDS:
             limit = now - (SKEW_SECONDS if silent else LONGEST_WAIT) - reach
             while self._arrivals and (self._arrivals[0][0] <= limit or (silent and ended)):
                 self._overdue = self._arrivals.popleft()[1]
-        overflowed = self._overflow > self._overdue
-        return Deadline(max(self._overdue, self._overflow), silent or overflowed, now)
+        if self._overflow > self._overdue:
+            return Deadline(self._overflow, True, now)
+        return Deadline(self._overdue, silent, now)

@@ -6,6 +6,7 @@ every compensator has its audio for it, so neither message sizes nor the order o
 
 import random
 from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -16,41 +17,46 @@ from sqmon.dsp.voice.gates import CleanGate, NoisyGate
 from sqmon.stream.align.arrival import ArrivalWatch
 from sqmon.stream.align.compensator import DelayCompensator, Splice
 from sqmon.stream.align.lags import Span, aligned_cells
-from sqmon.stream.align.mute import MuteDetector, Output, weigh_output
+from sqmon.stream.align.mute import MuteDetector, weigh_output
 from sqmon.stream.align.output_timeout import Deadline
 from sqmon.stream.events import DelayChanged
 from sqmon.stream.ingest.track import Sent, Track
 from sqmon.stream.settings import MonitorSettings
-from sqmon.stream.status import State
+from sqmon.stream.status import (
+    MUTED,
+    UNALIGNED,
+    State,
+)
 from sqmon.wire import Role
 
 TICK = cells_in(0.25)
 OTHER_PAUSE = cells_in(15)  # of speech, for which a crossed stream's own pause may last
-OVER_SOURCE = 4  # times the lead's own power in its pause
-SOUNDING, LEAST_SOUNDING = 0.02, cells_in(0.1)  # of the power of speech, and for how long
 TRIM_TICKS = 4  # old audio is dropped once in so many
 SHARE_TICKS = 24  # the cycle in which a share of the ticks is taken, in one piece
 
 
-class Tick(NamedTuple):
+@dataclass(slots=True)
+class Tick:
     """One tick of aligned audio. Its rows are the lead, the output and perhaps the input."""
 
     start_seconds: float
     audio: Float32Array
     cells: Float32Array
+    count: int  # of cells in a row
     length: int  # samples, without the zeros that fill a stream's last cell
     speech: int
     dead: bool
     exact: bool  # the output is aligned to a fraction of a sample, beyond doubt
     fault: State | None
-    delay_changes: list[DelayChanged]
+    delay_changes: Sequence[DelayChanged]
     wide: Float32Array | None  # `audio` at a higher rate, if a measure asks for that
-    splices: Sequence[Splice] = ()  # the steps in the output's delay that were undone in it
-    sent: Sequence[Sent | None] = ()  # the rows as they came, if any came above the analysis rate
-    input_unseen: bool = False  # there is an input, but no row for it
-    delay_growth: float = 0.0  # seconds by which the output is further behind than it has been
-    speed: float | None = None  # of an output that is unaligned for being too fast or too slow
-    input_exact: bool = True
+    splices: Sequence[Splice]  # the steps in the output's delay that were undone in it
+    sent: Sequence[Sent | None]  # the rows as they came, if any came above the analysis rate
+    input_unseen: bool  # there is an input, but no row for it
+    delay_growth: float  # seconds by which the output is further behind than it has been
+    speed: float | None  # of an output that is unaligned for being too fast or too slow
+    input_exact: bool
+    invalid: bool  # the output held NaN or infinity
 
 
 class SkippedTick(NamedTuple):
@@ -86,8 +92,8 @@ class Pairing:
     @property
     def fault(self) -> State | None:
         if self._arrival.fault or self._mute.muted:
-            return self._arrival.fault or State.MUTED
-        return State.UNALIGNED if self.output.tracker.is_astray else None
+            return self._arrival.fault or MUTED
+        return UNALIGNED if self.output.tracker.is_astray else None
 
     @property
     def may_be_muted(self) -> bool:
@@ -194,7 +200,7 @@ class Pairing:
             output = weigh_output(self._gated_cells(start, stop), facing)
             if output.quiet or not output.present or (may_wait and output.speech):
                 return None
-            span = Span(start, stop, output.voiced, False, _sounds_in_pause(output, stop - start))
+            span = Span(start, stop, output.voiced, False, output.sounding)
             if not self.output.tracker.may_pass_over(span):
                 return None
             self._turn -= may_wait  # a share that fell in a pause would give no score
@@ -240,9 +246,8 @@ class Pairing:
                 unseen = 0 if tracker.trusted else tracker.unseen + TICK // 2
                 self._mute.observe(output, OTHER_PAUSE if tracker.hears_other_sound else unseen)
             silent = self._arrival.fault is not None or self._mute.muted
-            sounding = _sounds_in_pause(output, stop - start)
             speech = 0 if silent else output.voiced
-            tracker.examine(Span(start, stop, speech, output.dead, sounding))
+            tracker.examine(Span(start, stop, speech, output.dead, output.sounding))
             # An input that is not found must not hold back the output's scores.
             unfound = compensator is not self.output and not tracker.trusted
             if silent or (unfound and self.output.tracker.ready > start):
@@ -255,51 +260,66 @@ class Pairing:
                 tracker = compensator.tracker
                 if tracker.ready < stop or not (self.finished or tracker.has_seen(stop)):
                     return
-            self._committed = stop
-            if not self._is_in_share(start) and self._told is self.fault is State.UNALIGNED:
+            self._committed, fault = stop, self.fault
+            if self._told is fault is UNALIGNED and not self._is_in_share(start):
                 # It has been searched. In a mass outage, diagnosing all of it would delay the rest.
                 cells = self.lead.cells.read(start, stop)
                 yield SkippedTick(stop - start, int(np.count_nonzero(cells[:, VOICE])))
             else:
-                self._told = self.fault
-                yield self._tick(start, stop)
+                self._told = fault
+                yield self._tick(start, stop, fault)
 
-    def _tick(self, start: int, stop: int) -> Tick:
-        lead, rows, fault = self.lead, 1 + len(self.compensators), self.fault
-        audio = np.empty((rows, (stop - start) * lead.cell), np.float32)
-        cells = np.empty((rows, stop - start, COLUMNS), np.float32)
-        audio[0] = lead.samples.read(start * lead.cell, stop * lead.cell)
+    def _tick(self, start: int, stop: int, fault: State | None) -> Tick:
+        lead, rows, count = self.lead, 1 + len(self.compensators), stop - start
+        first, last = start * lead.cell, stop * lead.cell
+        audio = np.empty((rows, last - first), np.float32)
+        cells = np.empty((rows, count, COLUMNS), np.float32)
+        audio[0] = lead.samples.read(first, last)
         cells[0] = lead.cells.read(start, stop)
         wide = None
         if copy := lead.wide:
-            wide = np.empty((rows, (stop - start) * copy.cell), np.float32)
+            wide = np.empty((rows, count * copy.cell), np.float32)
             wide[0] = copy.samples.read(start * copy.cell, stop * copy.cell)
-        processed = self.output
-        changes, splices = processed.render(start, stop, audio[1], cells[1], _row(wide, 1))
+        processed, facing = self.output, cells[1]
+        changes, splices = processed.render(start, stop, audio[1], facing, _row(wide, 1))
         exact = input_exact = processed.tracker.is_exact(start)
-        sent = [lead.as_sent(start, stop), processed.as_sent(start, stop)]
+        sent, unseen = [lead.as_sent(start, stop), processed.as_sent(start, stop)], False
         if rows > 2:
             source = self.compensators[Role.INPUT]
             source.render(start, stop, audio[2], cells[2], _row(wide, 2))
             input_exact = source.tracker.is_exact(start)
-            sent.append(source.as_sent(start, stop))
-            if not cells[2, :, PRESENT].any():
+            if unseen := not cells[2, :, PRESENT].any():
                 audio, cells, wide = audio[:2], cells[:2], _row(wide, slice(2))
+            else:
+                sent.append(source.as_sent(start, stop))
         if fault:
-            cells[1, :, PRESENT] = 1  # it belongs in the window as it is, to be listened to
+            facing[:, PRESENT] = 1  # it belongs in the window as it is, to be listened to
             cells[0, :, VOICE] = np.maximum(cells[0, :, VOICE], cells[0, :, SOUND])  # music too
-        output = weigh_output(cells[0], cells[1])
-        dead = fault is State.MUTED or (output.dead and output.strong >= TICK // 3)
+        output = weigh_output(cells[0], facing)
+        dead = fault is MUTED or (output.dead and output.strong >= TICK // 3)
         if dead:  # the measures ignore gain, and would find speech 60 dB down as good as ever
             audio[1] = 0
             if wide is not None:
                 wide[1] = 0
-        seconds = lead.first_position / lead.sample_rate + start / CELLS_PER_SECOND
-        length = min(stop * lead.cell, lead.length) - start * lead.cell
-        fields = (seconds, audio, cells, length, output.speech, dead, exact, fault, changes, wide)
-        sent, growth = sent[: len(audio)] if any(sent) else [], processed.growth.seconds
         return Tick(
-            *fields, splices, sent, len(audio) < rows, growth, processed.tracker.speed, input_exact
+            lead.first_position / lead.sample_rate + start / CELLS_PER_SECOND,
+            audio,
+            cells,
+            count,
+            (last if last < lead.length else lead.length) - first,
+            output.speech,
+            dead,
+            exact,
+            fault,
+            changes,
+            wide,
+            splices,
+            sent if any(sent) else (),
+            unseen,
+            processed.growth.seconds,
+            processed.tracker.speed,
+            input_exact,
+            output.invalid,
         )
 
     def _trim(self) -> None:
@@ -311,13 +331,6 @@ class Pairing:
                 min(audio, self._committed) + lag, envelope=envelope + lag
             )
         self.lead.drop_before(oldest_audio, envelope=oldest_envelope)
-
-
-def _sounds_in_pause(output: Output, cells: int) -> bool:
-    energy = output.overall_power * cells - output.power * output.shared
-    source = output.overall_source_power * cells - output.source_power * output.shared
-    least = SOUNDING * output.level * max(cells - output.shared, LEAST_SOUNDING)
-    return least > 0 and energy > max(least, OVER_SOURCE * source)
 
 
 def _row(rows: Float32Array | None, index: int | slice) -> Float32Array | None:

@@ -95,7 +95,8 @@ def search_slope(
         half, slope = (tried.stop - tried.start) * cell / 2, found.slope
         if abs(slope - around.slope) * half < LEAST_RISE:
             break
-        match, _, likeness, _ = meter.check_waveform(tried, found)
+        check = meter.check_waveform(tried, found)
+        match, likeness = check.match, check.likeness
         level = meter.check_waveform(tried, match.alignment(tried.start * cell, around.slope)).match
         seconds = speech[tried.start - span.start : tried.stop - span.start].sum() / cells_in(1)
         is_better = 1 - match.quality < SLOPE_ADVANTAGE * (1 - level.quality)

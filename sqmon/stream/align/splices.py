@@ -51,7 +51,9 @@ def trace_splices(
             _extend(pieces, part)
         elif part.speech >= LEAST_BETWEEN:
             near = alignment.after((start - span.start) * meter.cell)
-            match = meter.check_waveform(part, near._replace(lag=near.lag + shift)).match
+            match = meter.check_waveform(
+                part, Alignment(near.lag + shift, near.slope, near.polarity)
+            ).match
             is_slip = abs(shift - pieces[-1].shift) < SMALLEST * meter.rate
             if match.quality >= (max(least, SLIP_COHERENCE) if is_slip else least):
                 in_use = alignment.after(match.position - span.start * meter.cell)

@@ -7,6 +7,7 @@ enough speech has gone by to call the two sides unaligned.
 
 import math
 from collections import deque
+from dataclasses import replace
 from itertools import pairwise
 
 from sqmon.dsp.cells import cells_in
@@ -20,8 +21,24 @@ from sqmon.stream.align.lags import SPEECH_TO_CHECK, Alignment, LagMeter, Span
 from sqmon.stream.align.multipath import EARLY
 from sqmon.stream.align.speed import SpeedSearch, SpeedWatch, has_speed
 from sqmon.stream.align.steps import Step, locate_step
-from sqmon.stream.align.tracking import Tracking
-from sqmon.stream.align.trusted_delay import NEAR, SMEARED_FIT, Fit, TrustedDelay
+from sqmon.stream.align.tracking import (
+    ENVELOPE,
+    MULTIPATH,
+    OFF,
+    SEARCHING,
+    UNALIGNED,
+    WAVEFORM,
+    Tracking,
+)
+from sqmon.stream.align.trusted_delay import (
+    LIKELY_FIT,
+    NEAR,
+    NO_FIT,
+    SMEARED_FIT,
+    SURE_FIT,
+    Fit,
+    TrustedDelay,
+)
 from sqmon.stream.ingest.track import Track
 
 LOOKAHEAD = cells_in(0.08)  # of the other track, beyond the span that is examined
@@ -37,7 +54,7 @@ class DelayTracker:
     """
 
     def __init__(self, lead: Track, other: Track, centre: float, reach: int, start: int) -> None:
-        self.state = Tracking.SEARCHING if reach else Tracking.OFF
+        self._enter(SEARCHING if reach else OFF)
         self.delay: TrustedDelay | None = None
         self.speed: float | None = None  # of the other track, if that is why it is unaligned
         self.steps: deque[Step] = deque()
@@ -55,14 +72,6 @@ class DelayTracker:
     @property
     def ready(self) -> int:
         return self._held.ready
-
-    @property
-    def unaligned(self) -> bool:
-        return self.state is Tracking.UNALIGNED
-
-    @property
-    def trusted(self) -> bool:
-        return self.state is not Tracking.SEARCHING and self.state is not Tracking.UNALIGNED
 
     @property
     def is_calm(self) -> bool:
@@ -90,7 +99,7 @@ class DelayTracker:
 
     def is_exact(self, start: int) -> bool:
         """Whether the waveform has given the lag of all that was examined from a cell on."""
-        return self.state is Tracking.WAVEFORM and start >= self._held.exact_from
+        return self.state is WAVEFORM and start >= self._held.exact_from
 
     def visible(self, stop: int) -> int:
         """Return how many of the other track's cells it takes to examine up to `stop`."""
@@ -104,7 +113,7 @@ class DelayTracker:
     def inherit(self, earlier: "DelayTracker") -> None:
         """Go on doubting after a restart, or a crash loop would never be called unaligned."""
         if earlier.unaligned and self._reach:
-            self.state = Tracking.UNALIGNED
+            self._enter(UNALIGNED)
         self._doubts.expired = earlier._doubts.expired + earlier._doubts.speech
 
     def use_hindsight(self, lower: int, higher: int) -> None:
@@ -113,7 +122,7 @@ class DelayTracker:
 
     def forgive(self) -> None:
         if self.unaligned:
-            self.state = self.delay.basis if self.delay else Tracking.SEARCHING
+            self._enter(self.delay.basis if self.delay else SEARCHING)
         self.speed = self._speeds.search = None
         self._doubts.clear()
 
@@ -134,9 +143,9 @@ class DelayTracker:
         """Take the next span."""
         self._move_head(span.stop)
         if not (self._reach and span.speech):
-            fit = Fit.SURE
+            fit = SURE_FIT
         elif span.speech < SPEECH_TO_CHECK:
-            fit = Fit.LIKELY  # perhaps the start of a word, after a step in the pause
+            fit = LIKELY_FIT  # perhaps the start of a word, after a step in the pause
         else:
             fit = self._judge(span)
         self._doubts.note_sound(span)
@@ -168,12 +177,17 @@ class DelayTracker:
             self._meter.visible += self.unseen
             found = self._search() or self.delay
             if not found and doubts.is_conclusive(self._meter, self._lags()):
-                self.state = Tracking.UNALIGNED
+                self._enter(UNALIGNED)
         if final and self._head < self._held.learning_until:
             self._review()
         if not final:
             doubts.forget_dead()
         self._held.ready = self._head
+
+    def _enter(self, state: Tracking) -> None:
+        self.state = state
+        self.unaligned: bool = state is UNALIGNED
+        self.trusted: bool = not (self.unaligned or state is SEARCHING)
 
     def _move_head(self, stop: int) -> None:
         if self.delay:
@@ -194,32 +208,32 @@ class DelayTracker:
         if self.unaligned:
             held.ready = head
         elif self.trusted and not self._doubts.spans:
-            held.release(span, sure=fit is not Fit.LIKELY)
+            held.release(span, sure=fit is not LIKELY_FIT)
         else:
             self._doubts.expire(head)
             held.release_in_doubt(head, self._doubts, self.unseen, found=self.delay is not None)
 
     def _judge(self, span: Span) -> Fit:
-        delay, doubts, fit = self.delay, self._doubts, Fit.NONE
-        waveform, exact = self.state is Tracking.WAVEFORM, False
+        delay, doubts, fit = self.delay, self._doubts, NO_FIT
+        waveform, exact = self.state is WAVEFORM, False
         # One span's envelope is too little to end a doubt.
         if delay and not span.dead and (waveform or (self.trusted and not doubts.spans)):
             before = delay.latest
             fit = self._check(span)
             # If the span has passed, only its end can hold splices, and so fewer.
-            reach = splices.REACH if fit is Fit.NONE else splices.REACH // 2
-            suspect = waveform and (fit is Fit.NONE or delay.may_be_spliced)
+            reach = splices.REACH if fit is NO_FIT else splices.REACH // 2
+            suspect = waveform and (fit is NO_FIT or delay.may_be_spliced)
             if (
                 suspect
                 and doubts.speech < SPEECH_TO_TRACE
                 and self._follow_splices(SPLICE_SPAN, reach)
             ):
-                fit = Fit.LIKELY
+                fit = LIKELY_FIT
             if delay.latest is before:
-                fit = Fit.NONE if doubts.spans else fit
-            elif exact := waveform:
+                fit = NO_FIT if doubts.spans else fit
+            elif (exact := waveform) and self._finder.envelope_only:
                 self._finder.envelope_only = max(self._finder.envelope_only - span.speech // 2, 0)
-        if fit is Fit.NONE:
+        if fit is NO_FIT:
             doubts.spans.append(span)
             self._speeds.note_doubt(span, self.lag)
             return fit
@@ -269,7 +283,7 @@ class DelayTracker:
             first = old.span.stop - 2 if is_sure else self._head - LONGEST_HOLD
             first = max(first, self._stepped_at, self.ready)
             around = Span(first, max(new.span.start + 2, first + 1))
-            self._move(Finding(new.match._replace(quality=usual), Tracking.WAVEFORM), around)
+            self._move(Finding(replace(new.match, quality=usual), WAVEFORM), around)
         self._held.note_splice(self._head)
         return True
 
@@ -277,12 +291,13 @@ class DelayTracker:
         lost = not self.trusted or self._doubts.speech >= SPEECH_TO_GIVE_UP // 2
         slope = self.alignment(span.start).slope
         if found := speeds.observe(span, self._reach // self._cell, slope, lost=lost):
-            if self.state in (Tracking.WAVEFORM, Tracking.MULTIPATH) and not lost:
+            if self.state in (WAVEFORM, MULTIPATH) and not lost:
                 return
             if abs(found.slope) > LARGEST_DRIFT:
-                self.state, self.speed = Tracking.UNALIGNED, 1 / (1 + found.slope)
+                self._enter(UNALIGNED)
+                self.speed = 1 / (1 + found.slope)
             else:
-                self._adopt(Finding(found.match, Tracking.ENVELOPE, found[1:]))
+                self._adopt(Finding(found.match, ENVELOPE, found[1:]))
 
     def _review(self) -> None:
         waits = self._doubts.spans and self._head > self._held.learning_until  # for a search
@@ -295,7 +310,7 @@ class DelayTracker:
         unseen = self.unseen
         due = self._doubts.begin_search(self._head, unseen, self.state)
         if due and not self._search() and self._doubts.note_failure(self._head - unseen):
-            self.state = Tracking.UNALIGNED
+            self._enter(UNALIGNED)
 
     def _search(self) -> bool:
         spans = self._doubts.spans
@@ -315,7 +330,7 @@ class DelayTracker:
             self._move(found)
             self._finder.envelope_only = 0
             self._recheck(found)
-        elif self.delay and found.basis is Tracking.MULTIPATH:
+        elif self.delay and found.basis is MULTIPATH:
             self.delay.learn(found.match, FIRST_ARRIVAL_ERROR)
             self._note_reading()
         self._doubts.clear()
@@ -326,15 +341,15 @@ class DelayTracker:
         first, spliced = max(self._stepped_at, self.oldest()[0] + 1), False
         for span in self._doubts.spans:
             if span.start >= first and self.has_seen(span.stop):
-                spliced |= self._check(span) is Fit.NONE or self.delay.may_be_spliced
-        if spliced and found.basis is Tracking.WAVEFORM:
+                spliced |= self._check(span) is NO_FIT or self.delay.may_be_spliced
+        if spliced and found.basis is WAVEFORM:
             self._follow_splices(self._head - first, splices.REACH)
 
     def _start_over(self) -> None:
         """Nothing has been given out yet, so the lags tried so far need not count as steps."""
         if self.steps and self.steps[0].before is None:
             self.steps.clear()
-            self.state = Tracking.SEARCHING
+            self._enter(SEARCHING)
             if self.readings:
                 self.readings.clear()
 
@@ -361,12 +376,13 @@ class DelayTracker:
             held = Span(held.start, max(min(held.stop, seen), held.start + 1))
             self.steps.append(step := locate_step(self._meter, held, before, after))
             self._stepped_at = step.cell + max(step.lost, 1)
-        if was_trusted and basis is Tracking.ENVELOPE and self._speeds.search:
+        if was_trusted and basis is ENVELOPE and self._speeds.search:
             self._speeds.search.moves += 1
         if basis is not self.state:
             self._held.exact_from = self.ready
             self._finder.review_afresh(
                 max(self._held.learning_until, self._head + WAVEFORM_SPAN // 2)
             )
-        self.state, self.speed, self.lag = basis, None, self.alignment(self._head).lag
+        self._enter(basis)
+        self.speed, self.lag = None, self.alignment(self._head).lag
         self._note_reading()

@@ -10,3 +10,7 @@ class Tracking(Enum):
     MULTIPATH = auto()  # the first arrival through a room or before an echo gives it
     ENVELOPE = auto()  # only the envelope gives it, as through a vocoder
     UNALIGNED = auto()  # enough speech has matched at no delay
+
+
+# Until Python 3.12, a member is many times slower to reach through its class.
+OFF, SEARCHING, WAVEFORM, MULTIPATH, ENVELOPE, UNALIGNED = Tracking

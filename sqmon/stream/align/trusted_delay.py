@@ -6,7 +6,12 @@ from enum import Enum, auto
 from sqmon.dsp.cells import cells_in
 from sqmon.stream.align.kalman import DelayKalmanFilter
 from sqmon.stream.align.lags import Alignment, LagMeter, Match, Span
-from sqmon.stream.align.tracking import Tracking
+from sqmon.stream.align.tracking import (
+    ENVELOPE,
+    MULTIPATH,
+    WAVEFORM,
+    Tracking,
+)
 
 NEAR = cells_in(0.06)  # the lags that the envelope check tries
 ENVELOPE_ERROR = 0.005  # seconds, on one span through a vocoder
@@ -28,29 +33,32 @@ class Fit(Enum):
     NONE = auto()
 
 
+SURE_FIT, LIKELY_FIT, NO_FIT = Fit
+
+
 class TrustedDelay:
     """`basis` says what bears the lag out, and `coherence` what is usual for the waveform."""
 
     def __init__(self, meter: LagMeter, match: Match, basis: Tracking) -> None:
         self._meter = meter
         self.kalman = DelayKalmanFilter(meter.rate)
-        self.basis = Tracking.ENVELOPE
+        self.basis = ENVELOPE
         self.may_be_spliced = False  # the span that was checked last
         self._likeness, self._passed, self._shaky = 0.0, 0, SHAKY_SPANS
         self.move(match, basis)
 
     def move(self, match: Match, basis: Tracking) -> None:
         """Start from a search's result."""
-        stays = basis is self.basis is Tracking.WAVEFORM
+        stays = basis is self.basis is WAVEFORM
         if stays and 0.5 < self.off(match) < LARGEST_SLIP * self._meter.rate:
             self.kalman.note_slip(match.position, match.lag)
-        if self.basis is Tracking.WAVEFORM and not (stays or self._passed >= PROVING_SPANS):
+        if self.basis is WAVEFORM and not (stays or self._passed >= PROVING_SPANS):
             self.kalman = DelayKalmanFilter(self._meter.rate)  # its slope was by chance too
-        self.error = ENVELOPE_ERROR * self._meter.rate if basis is Tracking.ENVELOPE else 1.0
+        self.error = ENVELOPE_ERROR * self._meter.rate if basis is ENVELOPE else 1.0
         self.kalman.move(match.position, match.lag, self.error)
         self.spliced_at = match.position if stays else -math.inf
         self.basis, self.latest, self.polarity = basis, match, match.polarity
-        self.coherence = match.quality if basis is Tracking.WAVEFORM else 0.0
+        self.coherence = match.quality if basis is WAVEFORM else 0.0
         self._likeness = self._likeness if stays else self.coherence
         self._passed = self._passed if stays else 0
         self._shaky = self._shaky if stays else SHAKY_SPANS
@@ -75,9 +83,9 @@ class TrustedDelay:
     def least_step(self, position: float, basis: Tracking) -> float:
         """The change of lag that is more than two measurements differ by, in samples."""
         most = 3 * ENVELOPE_ERROR * self._meter.rate
-        if Tracking.ENVELOPE in (basis, self.basis):
+        if ENVELOPE in (basis, self.basis):
             return most
-        if Tracking.MULTIPATH in (basis, self.basis):
+        if MULTIPATH in (basis, self.basis):
             return LARGEST_SLIP * self._meter.rate
         usual = self.kalman.tolerance(position, _waveform_error(self.coherence, NEAR))
         return min(max(6 * usual, 0.75), most)
@@ -88,24 +96,24 @@ class TrustedDelay:
 
     def check(self, span: Span) -> Fit:
         """Judge a span. If it gave a measurement, that is learnt and becomes `latest`."""
-        if self.basis is Tracking.WAVEFORM:
+        if self.basis is WAVEFORM:
             return self._check_waveform(span)
-        if self.basis is Tracking.MULTIPATH:
+        if self.basis is MULTIPATH:
             check = self._meter.check_waveform(span, self.alignment(span.start))
             fits = check.match.quality >= SURE_COHERENCE and self.off(check.match) < 2
-            return Fit.LIKELY if fits or self._check_envelope(span, 1, SMEARED_FIT) else Fit.NONE
+            return LIKELY_FIT if fits or self._check_envelope(span, 1, SMEARED_FIT) else NO_FIT
         if match := self._check_envelope(span, 4 * ENVELOPE_ERROR):
             self.learn(match, ENVELOPE_ERROR * self._meter.rate)
-        return Fit.LIKELY if match else Fit.NONE
+        return LIKELY_FIT if match else NO_FIT
 
     def _check_waveform(self, span: Span) -> Fit:
-        match, at_end, likeness, misfit = self._meter.check_waveform(
-            span, self.alignment(span.start), VOWEL_SHARE * self._likeness
-        )
+        alignment = self.alignment(span.start)
+        check = self._meter.check_waveform(span, alignment, VOWEL_SHARE * self._likeness)
+        match, likeness, misfit = check.match, check.likeness, check.misfit
         self.may_be_spliced = misfit >= TRACE_MISFIT
         follows_a_pass, self._last_passed = self._last_passed, False
         self._shaky += 1
-        if match.quality >= max(self.coherence / 2, LEAST_COHERENCE):
+        if match.quality >= self.coherence / 2 and match.quality >= LEAST_COHERENCE:
             error = _waveform_error(match.quality, span.speech)
             off = self.off(match)
             near = off <= 0.5 or off <= 5 * self.kalman.tolerance(match.position, error)
@@ -119,12 +127,12 @@ class TrustedDelay:
                 self._excused, self._passed = 0, self._passed + 1
                 self._last_passed = match.quality >= STEADY_COHERENCE
                 self._shaky = 0 if follows_a_pass and self._last_passed else self._shaky
-                is_sure = at_end >= self.coherence / 3 and misfit < HOLD_MISFIT
-                return Fit.SURE if is_sure else Fit.LIKELY
+                is_sure = check.at_end >= self.coherence / 3 and misfit < HOLD_MISFIT
+                return SURE_FIT if is_sure else LIKELY_FIT
         # Codecs keep only the envelope of a fricative, which is no reason for a search.
         self._excused += 1
         excused = self._excused <= EXCUSED_SPANS and self._check_envelope(span)
-        return Fit.LIKELY if excused else Fit.NONE
+        return LIKELY_FIT if excused else NO_FIT
 
     def _check_envelope(
         self, span: Span, within: float = 0.01, least: float = ENVELOPE_FIT

@@ -16,12 +16,13 @@ from sqmon.stream.diagnosis.levels import LevelMeter, Levels
 from sqmon.stream.diagnosis.spectra import Spectra
 from sqmon.stream.diagnosis.waveforms.meter import WaveformMeter
 from sqmon.stream.status import Signal
-from sqmon.wire import PacketCounts, Role
+from sqmon.wire import INPUT, PROCESSED, REFERENCE, PacketCounts, Role
 
 SPEECH_FOR_A_LEVEL = cells_in(0.3)
 NOISY_SNR_DB = (18.0, 22.0)
 CLEAN_INPUT_SNR_DB = 30.0
 ALL_LOST = 0.95
+NO_ENHANCEMENT = Enhancement()
 
 
 def decibels(power: float, against: float = 1.0) -> float:
@@ -32,7 +33,8 @@ def decibels(power: float, against: float = 1.0) -> float:
 
 def speech_power(levels: Levels) -> float:
     """The level without the noise under it, so that added noise does not read as gain."""
-    return max(levels.power - (_known(levels.lull) or 0.0), levels.power / 4)
+    power, lull = levels.power, levels.lull
+    return power / 4 if lull > 0.75 * power else power - lull if lull > 0 else power  # or NaN
 
 
 def snr_db(levels: Levels) -> float:
@@ -56,8 +58,11 @@ class Evidence:
 
     def __init__(self, rate: int, lead: Role, rtp: Mapping[Role, PacketCounts]) -> None:
         self.rate, self.rtp = rate, rtp
-        self.roles = (lead, Role.PROCESSED, Role.INPUT)
+        self.roles = (lead, PROCESSED, INPUT)
         self.rows = 2
+        self.has_source = lead is not PROCESSED
+        self.is_enhancer = lead is INPUT
+        self.has_output = False  # some of the recent speech came out, to find fault with
         self.speech = 0  # cells so far
         self.exact_speech = 0  # of those, the latest in a row whose waveform was kept
         self.new_dropouts = 0  # cells of the latest tick's speech with a dead output
@@ -66,7 +71,7 @@ class Evidence:
         self.gain_db: float | None = None
         self.noise_reduction_db: float | None = None
         self.lost_speech_ratio: float | None = None
-        self.enhancement = Enhancement()
+        self.enhancement = NO_ENHANCEMENT
         self.new_losses = 0  # cells of the latest tick's speech that an enhancer removed
         self._enhancer = EnhancementMeter()
         self.levels = LevelMeter(rate // CELLS_PER_SECOND)
@@ -76,32 +81,18 @@ class Evidence:
         self.bandwidth = BandwidthMeter(self.spectra)
         self.excerpt = Excerpt(rate, self.roles)
 
-    @property
-    def has_source(self) -> bool:
-        return self.roles[0] is not Role.PROCESSED
-
-    @property
-    def is_enhancer(self) -> bool:
-        return self.rows > 2 or self.roles[0] is Role.INPUT
-
-    @property
-    def has_output(self) -> bool:
-        """Whether any of the recent speech came out, for a detector to find fault with."""
-        if self.enhancement.lost_share > ALL_LOST:
-            return False
-        return self.levels.dropout_cells < self.output.speech_cells
-
     def observe(self, tick: Tick) -> None:
         if tick.speech:
             self.speech += tick.speech
             self.exact_speech = self.exact_speech + tick.speech if tick.exact else 0
         self.rows = len(tick.cells)
+        self.is_enhancer = self.rows > 2 or self.roles[0] is INPUT
         if self.has_source:
             self.waveforms.observe(tick)
         self.spectra.observe(tick)
         self.bandwidth.observe(tick)
         self.excerpt.next_tick()
-        kinds = np.empty(tick.cells.shape[1], np.int64)
+        kinds = np.empty(tick.count, np.int64)
         self.new_dropouts, gain = self.levels.observe(tick.cells, tick.dead, kinds)
         self.floors.observe(tick.cells, kinds, gain, spoken=tick.speech > 0)
         if self.is_enhancer:  # it may well remove soft speech with the noise, but not cut it
@@ -131,7 +122,9 @@ class Evidence:
         )
         self.comparable = same_speech and self.source.speech_cells >= SPEECH_FOR_A_LEVEL
         self.gain_db = self.noise_reduction_db = self.lost_speech_ratio = None
-        enhanced = self.enhancement = self._enhancer.read() if self.is_enhancer else Enhancement()
+        enhanced = self.enhancement = self._enhancer.read() if self.is_enhancer else NO_ENHANCEMENT
+        all_lost = enhanced.lost_share > ALL_LOST
+        self.has_output = not all_lost and self.levels.dropout_cells < self.output.speech_cells
         if self.comparable and self.has_source:
             before, after = self.speech_powers()
             if self.rows > 2:
@@ -162,6 +155,6 @@ class Evidence:
         floor = _known(decibels(levels.floor))
         if levels.speech_cells < SPEECH_FOR_A_LEVEL:
             return Signal(noise_floor_dbfs=floor)
-        against = 0 if row == 1 and self.roles[0] is Role.REFERENCE else None
+        against = 0 if row == 1 and self.roles[0] is REFERENCE else None
         bandwidth = self.bandwidth.hertz(row, against)
         return Signal(decibels(levels.power), floor, bandwidth, levels.clipped_ratio)

@@ -4,7 +4,7 @@ import numpy as np
 
 from sqmon.dsp.arrays import Float32Array, FloatArray, IntArray
 from sqmon.dsp.cells import MEAN, POWER, cells_in
-from sqmon.dsp.jit import brief_kernel, inner_kernel
+from sqmon.dsp.jit import brief_kernel, in_place_kernel, inner_kernel
 
 TICKS = 16
 LEAST_TICKS = 10  # in fewer, there may have been no real pause
@@ -52,7 +52,7 @@ class FloorMeter:
             _take_medians(self._talk_lulls, False, self.in_talk)
 
 
-@brief_kernel
+@in_place_kernel
 def _find_lull(cells: Float32Array, kinds: IntArray, gain: float, lull: FloatArray) -> bool:
     """`kinds` is 1 for a cell of speech, 0 for a pause and -1 for a loss."""
     best, lowest, run = -1, np.inf, 0

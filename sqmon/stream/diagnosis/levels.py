@@ -1,13 +1,13 @@
 """Each role's recent speech level and clipping, and the output's dropouts."""
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array, FloatArray, IntArray
 from sqmon.dsp.cells import FLAT, LEVEL, MEAN, PEAK, POWER, PRESENT, SOUND, STRONG, VOICE
-from sqmon.dsp.jit import brief_kernel, inner_kernel, plain_int
+from sqmon.dsp.jit import brief_kernel, in_place_kernel, inner_kernel, plain_int
 from sqmon.stream.align.mute import DEAD
 
 # How many ticks of speech, of a quarter of a second each, a figure looks back on.
@@ -21,7 +21,8 @@ _CELLS, _POWER, _MEAN, _MEAN_SQUARE, _PEAK, _FLAT, _DROPOUTS = range(7)
 _TICKS, _RUN_SPEECH, _RUN_PROOF, _RUN_HOLE = range(4)
 
 
-class Levels(NamedTuple):
+@dataclass(slots=True)
+class Levels:
     """Powers are mean squares. `floor` and `lull` are a `FloorMeter`'s, and may be NaN."""
 
     speech_cells: float
@@ -63,7 +64,7 @@ class LevelMeter:
         return _crest_ratio(self._speech[1], self._speech[source], self._state[_TICKS])
 
 
-@brief_kernel
+@in_place_kernel
 def _observe(
     cells: Float32Array, dead: bool, kinds: IntArray, speech: FloatArray, state: IntArray
 ) -> tuple[int, float, float]:
@@ -161,7 +162,7 @@ def _summarise(speech: FloatArray, ticks: int) -> tuple[float, float, float]:
     return sums[_CELLS], max(power, 0.0), sums[_FLAT]
 
 
-@brief_kernel
+@in_place_kernel
 def _crest_ratio(output: FloatArray, source: FloatArray, ticks: int) -> float:
     total = weights = 0.0
     for back in range(1, LEVEL_TICKS + 1):

@@ -5,7 +5,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from sqmon.dsp.arrays import BoolArray, Float32Array, FloatArray
 from sqmon.dsp.cells import CELLS_PER_SECOND, PRESENT, VOICE, WIDE
-from sqmon.dsp.jit import brief_kernel, inner_kernel, summing_kernel
+from sqmon.dsp.jit import in_place_kernel, inner_kernel, summing_kernel
 from sqmon.stream.align.pairing import Tick
 
 FRAME = 5  # cells
@@ -89,7 +89,7 @@ def _is_copy(source: Float32Array, output: Float32Array, chosen: BoolArray) -> b
     return bool((envelopes[1:] * envelopes[0]).sum(axis=1).max() > COPY_LIKENESS)
 
 
-@brief_kernel
+@in_place_kernel
 def _observe(
     cells: Float32Array,
     audio: Float32Array,

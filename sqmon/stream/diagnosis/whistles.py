@@ -3,7 +3,7 @@
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array
-from sqmon.dsp.jit import brief_kernel, inlined_kernel
+from sqmon.dsp.jit import in_place_kernel, inlined_kernel
 from sqmon.dsp.lanes.vector import Lanes, greater_bits, largest, load, maximum, splat, where_greater
 from sqmon.stream.diagnosis.spectra import BIN_HERTZ, FRAMES, Spectra
 
@@ -49,7 +49,7 @@ def _share_of(frames: int) -> float:
     return count / FRAMES
 
 
-@brief_kernel
+@in_place_kernel
 def _find_tones(
     power: Float32Array, loud: float, allowed_gain: float, timing: int, bins: Float32Array
 ) -> tuple[float, float]:

@@ -8,7 +8,7 @@ from sqmon.dsp.arrays import Float32Array
 from sqmon.stream.events import BlockRejected
 from sqmon.stream.ingest.track import Anchor, Track
 from sqmon.stream.status import Transport
-from sqmon.wire import S16, Block
+from sqmon.wire import PCM_TYPES, S16, Block
 
 REORDER_SECONDS = (0.3, 2.0)  # least and most audio that may overtake a missing block
 LONGEST_FILLED_GAP = 5.0  # after a longer loss a new track begins, which costs no memory
@@ -38,18 +38,20 @@ class Intake:
 
     def accept(self, block: Block, arrived: float) -> BlockRejected | None:
         """Take a block. One with invalid samples is reported, though the rest of it is used."""
+        _, rate, position, pcm, pcm_format, run_id, time_ns, end, _ = block
         track = self.track
         if (
-            block.position == self._next
+            position == self._next
             and track
-            and block.pcm
-            and (block.run_id, block.sample_rate) == (track.run_id, track.sample_rate)
-            and not (self._early or self._expects_gap or track.closed or block.end)
+            and pcm
+            and run_id == track.run_id
+            and rate == track.sample_rate
+            and not (self._early or self._expects_gap or track.closed or end)
         ):  # as nearly every block is
             length, self.heard = block.length, arrived
-            track.latest = (self._next, length, block.time_ns, arrived)
-            if block.format == S16:
-                track.append_pcm(np.frombuffer(block.pcm, np.int16))
+            track.latest = (position, length, time_ns, arrived)
+            if pcm_format == S16:
+                track.append_pcm(np.frombuffer(pcm, PCM_TYPES[S16]))
                 self._move_on(length)
             else:
                 self._append(block.samples())

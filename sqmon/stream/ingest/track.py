@@ -19,7 +19,7 @@ from sqmon.dsp.cells import (
     band_filters,
     measure_cells,
 )
-from sqmon.dsp.jit import brief_kernel
+from sqmon.dsp.jit import in_place_kernel
 from sqmon.stream.ingest.ring import Ring
 
 LARGEST_SAMPLE = 1e6  # the measures can still square it
@@ -208,13 +208,13 @@ class Track:
         self.samples.extend(-self.length % self.cell)[:] = 0
 
 
-@brief_kernel
+@in_place_kernel
 def _scale(pcm: NDArray[np.int16], samples: Float32Array) -> None:
     for n in range(len(pcm)):
         samples[n] = np.float32(pcm[n]) * np.float32(1 / 32768)
 
 
-@brief_kernel
+@in_place_kernel
 def _is_valid(samples: Float32Array) -> bool:
     valid = True
     for n in range(len(samples)):

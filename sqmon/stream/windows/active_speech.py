@@ -10,7 +10,7 @@ import numpy as np
 
 from sqmon.dsp.arrays import BoolArray, Float32Array, FloatArray, IntArray
 from sqmon.dsp.cells import CELLS_PER_SECOND, COLUMNS, PRESENT, VOICE, cells_in
-from sqmon.dsp.jit import inner_kernel, kernel
+from sqmon.dsp.jit import in_place_kernel, inner_kernel
 
 LONG_PAUSE = cells_in(0.3)  # longer pauses become this long
 FADE = cells_in(0.01)
@@ -25,7 +25,8 @@ _END, _PAUSE, _SPOKEN, _FADING_IN, _FROZEN = range(5)
 class ActiveSpeech:
     """Positions count samples of talk from its start.
 
-    The last `keep` samples that have settled stay readable.
+    Up to `settled` it is final; a pause that is still open may yet be silenced. The last `keep`
+    samples before that stay readable.
     """
 
     def __init__(self, rate: int, keep: int, *, skip_pauses: bool, sides: int = 2) -> None:
@@ -38,18 +39,9 @@ class ActiveSpeech:
         self._seconds = np.zeros(capacity)
         self._state = np.zeros(5, np.int64)
         self._origin = 0  # the cell that is first in the arrays
-        self._padding = 0
+        self._filled = 0  # cells in the arrays
+        self.end = self.settled = 0
         self._input_from: int | None = None
-
-    @property
-    def end(self) -> int:
-        return (self._origin + int(self._state[_END])) * self._cell - self._padding
-
-    @property
-    def settled(self) -> int:
-        """Up to here the talk is final. A pause that is still open may yet be silenced."""
-        pause = int(self._state[_PAUSE]) if self._skip_pauses else 0
-        return self.end - (pause if pause < LONG_PAUSE else LEAD_IN) * self._cell
 
     @property
     def spoken_seconds(self) -> float:
@@ -58,7 +50,7 @@ class ActiveSpeech:
 
     def add(self, audio: Float32Array, cells: Float32Array, seconds: float, length: int) -> None:
         """Append a quarter of a second or so, which starts at `seconds` of the stream."""
-        if self._state[_END] + cells.shape[1] > len(self._speaking):
+        if self._filled + cells.shape[1] > len(self._speaking):
             self._slide()
         if len(audio) < 3:
             self._input_from = None
@@ -66,9 +58,19 @@ class ActiveSpeech:
             self._input_from = self.end
             if len(self._audio) < 3:
                 self._audio = np.concatenate([self._audio, np.zeros_like(self._audio[:1])])
-        arrays = self._audio, self._speaking, self._seconds, self._state
-        kept_last = _splice(audio, cells, seconds, self._skip_pauses, *arrays)
-        self._padding = audio.shape[1] - length if kept_last else 0
+        self._filled, unsettled, kept_last = _splice(
+            audio,
+            cells,
+            seconds,
+            self._skip_pauses,
+            self._audio,
+            self._speaking,
+            self._seconds,
+            self._state,
+        )
+        padding = cells.shape[1] * self._cell - length if kept_last else 0
+        self.end = (self._origin + self._filled) * self._cell - padding
+        self.settled = self.end - unsettled * self._cell
 
     def cut(self) -> None:
         """Mark a gap, as a lost cell would."""
@@ -102,7 +104,7 @@ class ActiveSpeech:
         return round(float(self._seconds[cell - self._origin]) + within, 6)
 
     def _slide(self) -> None:
-        end = int(self._state[_END])
+        end = self._filled
         gone = self.settled // self._cell - self._origin - self._keep
         for row in self._audio:
             row[: (end - gone) * self._cell] = row[gone * self._cell : end * self._cell]
@@ -113,8 +115,7 @@ class ActiveSpeech:
         self._state[_FROZEN] -= gone
 
 
-# Counting references to the views would make each cell wait for the last to reach the cache.
-@kernel(nogil=False, _nrt=False)
+@in_place_kernel
 def _splice(
     new: Float32Array,
     cells: Float32Array,
@@ -124,8 +125,11 @@ def _splice(
     speaking: BoolArray,
     seconds: FloatArray,
     state: IntArray,
-) -> bool:
-    """Append the cells that no role has lost. Return whether the last one was kept."""
+) -> tuple[int, int, bool]:
+    """Append the cells that no role has lost.
+
+    Return how many there are now, how many may yet change, and if the last new one was kept.
+    """
     size = new.shape[1] // cells.shape[1]
     end, pause, fading_in = state[_END], state[_PAUSE], state[_FADING_IN]
     present = False
@@ -165,9 +169,12 @@ def _splice(
             if skip_pauses and pause == LONG_PAUSE:
                 start = (end - LONG_PAUSE) * size
                 _fade(audio, start, FADE * size, 1.0, 0.0)
-                _fade(audio, start + FADE * size, (LONG_PAUSE - FADE - LEAD_IN) * size, 0.0, 0.0)
+                for row in range(len(audio)):
+                    silence = audio[row, start + FADE * size : (end - LEAD_IN) * size]
+                    for n in range(len(silence)):
+                        silence[n] = 0
     state[_END], state[_PAUSE], state[_FADING_IN] = end, pause, fading_in
-    return present
+    return end, (pause if pause < LONG_PAUSE else LEAD_IN) * skip_pauses, present
 
 
 @inner_kernel
@@ -175,6 +182,6 @@ def _fade(audio: Float32Array, start: int, length: int, first: float, last: floa
     """Scale every row by a raised cosine, from one point of its rise to another."""
     for n in range(length):
         point = first + (last - first) * (n + 0.5) / length
-        gain = 0.5 - 0.5 * math.cos(math.pi * point) if point else 0.0
+        gain = 0.5 - 0.5 * math.cos(math.pi * point)
         for row in range(len(audio)):
             audio[row, start + n] *= gain

@@ -19,7 +19,7 @@ from sqmon.stream.status import State, WindowAudio
 from sqmon.stream.windows.active_speech import ActiveSpeech
 from sqmon.stream.windows.choice import MeasureChoice
 from sqmon.stream.windows.slow import SlowJob, SlowResult, skips
-from sqmon.wire import Role
+from sqmon.wire import INPUT, PROCESSED, REFERENCE, Role
 
 FIRST_SCORE_SECONDS = 3.2  # of speech
 LAST_SCORE_SECONDS = 1.0  # of speech, for a call that ends sooner
@@ -40,6 +40,7 @@ class Windows:
     ) -> None:
         self.rate, self.lead = rate, lead
         self.scores: dict[str, float] = {}
+        self.is_due = False  # the last tick has completed a window
         self.awaited: set[int] = set()  # the jobs whose scores would still be current
         self.choice = MeasureChoice(settings, rate, lead)
         self.pesq_mode: PesqMode = default_pesq_mode(rate)
@@ -63,7 +64,7 @@ class Windows:
         self._last_end = self._exact_from = self._passed = self._resumed_at = self._first = 0
         self._input_exact_from = 0
 
-    def add(self, tick: Tick, step_stretch: float) -> Iterator[WindowEvent]:
+    def add(self, tick: Tick) -> None:
         speech = self._speech
         speech.add(tick.audio, tick.cells, tick.start_seconds, tick.length)
         if self._wide and tick.wide is not None:
@@ -72,12 +73,14 @@ class Windows:
             self._exact_from = speech.end
         if tick.speech and not tick.input_exact:
             self._input_exact_from = speech.end
-        settled = speech.settled
         if self._next_end is None and speech.spoken_seconds >= self._first_seconds:
-            self._next_end = settled
-        while self._next_end is not None and self._next_end <= settled:
+            self._next_end = speech.settled
+        self.is_due = self._next_end is not None and self._next_end <= speech.settled
+
+    def score_due(self, fault: State | None, step_stretch: float) -> Iterator[WindowEvent]:
+        while self._next_end is not None and self._next_end <= self._speech.settled:
             end, self._next_end = self._next_end, self._next_end + self._step
-            yield from self._score(end, tick.fault, step_stretch)
+            yield from self._score(end, fault, step_stretch)
 
     def pass_over(
         self, cells: int, fault: State | None, step_stretch: float
@@ -99,11 +102,6 @@ class Windows:
         )
         for _ in range(windows):
             yield WindowSkipped(speech.stream_seconds(speech.end), "overload")
-
-    def may_end_in(self, tick: Tick) -> bool:
-        """Whether adding a tick is likely to complete a window."""
-        due = self._next_end
-        return bool(tick.speech and due and due <= self._speech.end + tick.length)
 
     def leave_behind(self) -> None:
         """Let no later window hold the talk so far. The scores stand until there are new ones."""
@@ -156,7 +154,7 @@ class Windows:
             return None
         start = max(end - self._window, 0)
         rows = self._read_wide(start, end) if self._wide else self._speech.read(start, end)
-        roles = (self.lead, Role.PROCESSED, Role.INPUT)
+        roles = (self.lead, PROCESSED, INPUT)
         whole = (np.array(row) for row in rows if len(row) == len(rows[0]))
         return WindowAudio(self._wide_rate or self.rate, dict(zip(roles, whole, strict=False)))
 
@@ -219,9 +217,9 @@ class Windows:
         return window
 
     def _by_role(self, rows: list[Float32Array]) -> tuple[Any, Float32Array, Float32Array | None]:
-        if self.lead is Role.REFERENCE:
+        if self.lead is REFERENCE:
             return rows[0], rows[1], rows[2] if len(rows) > 2 else None
-        return None, rows[1], rows[0] if self.lead is Role.INPUT else None
+        return None, rows[1], rows[0] if self.lead is INPUT else None
 
     def _widen(self, samples: int) -> int:
         return samples * self._wide_rate // self.rate

@@ -5,7 +5,7 @@ from typing import Self
 from sqmon.dsp.cells import cells_in
 from sqmon.stream.align.pairing import Tick
 from sqmon.stream.diagnosis.detector import Detector
-from sqmon.wire import Role
+from sqmon.wire import PROCESSED
 
 BANDWIDTH_RATIO = (0.72, 0.85)
 HIGHEST_HEARD = 20_000.0  # hertz
@@ -32,7 +32,7 @@ class BandLimited(Detector):
     def judge(self) -> bool:
         evidence = self.evidence
         widths = {role: signal.bandwidth_hertz or 0.0 for role, signal in evidence.signals.items()}
-        output, source = widths.pop(Role.PROCESSED), min(HIGHEST_HEARD, *widths.values())
+        output, source = widths.pop(PROCESSED), min(HIGHEST_HEARD, *widths.values())
         # Removing a noisy lead's hiss narrows the band, but not that of the speech.
         self._noisy_lead = evidence.is_source_noisy(was=self._noisy_lead)
         if self._noisy_lead or not (output and evidence.has_output):

@@ -42,7 +42,7 @@ class Clicks(Detector):
 
     def observe(self, tick: Tick) -> int:
         evidence = self.evidence
-        self._now += tick.cells.shape[1]
+        self._now += tick.count
         found, meter = evidence.waveforms.found, evidence.waveforms.impulses
         # A gap's or a splice's edges are no clicks of their own, and may show a tick apart.
         gap = bool(evidence.new_dropouts or tick.splices or tick.fault)

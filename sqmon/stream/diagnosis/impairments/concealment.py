@@ -7,7 +7,8 @@ from sqmon.stream.align.pairing import Tick
 from sqmon.stream.diagnosis.detector import Detector
 from sqmon.stream.diagnosis.evidence import Evidence
 from sqmon.stream.diagnosis.tally import Tally
-from sqmon.wire import PacketCounts, Role
+from sqmon.stream.diagnosis.waveforms.meter import NOTHING
+from sqmon.wire import PROCESSED, REFERENCE, PacketCounts
 
 SPAN = cells_in(12)  # of speech
 STRETCHES = (3, 1)
@@ -59,10 +60,12 @@ class Concealment(Detector):
         self._packets, self._seen, self._counted = earlier._packets, earlier._seen, earlier._counted
 
     def observe(self, tick: Tick) -> int:
-        evidence, before = self.evidence, max(self._seen, self._counted)
-        found = evidence.waveforms.found
+        evidence, found = self.evidence, self.evidence.waveforms.found
+        if found is NOTHING and not evidence.rtp:
+            return 0
+        before = max(self._seen, self._counted)
         # An enhancer rightly changes the waveform wherever its input's noise was the louder.
-        if any(found) and evidence.roles[0] is Role.REFERENCE and evidence.rows == 2:
+        if found is not NOTHING and evidence.roles[0] is REFERENCE and evidence.rows == 2:
             self._stretches.add(evidence.speech, found.made_up)
             self._sure.add(evidence.speech, found.sure_cells)
             self._silent.add(evidence.speech, found.silent_cells)
@@ -72,8 +75,8 @@ class Concealment(Detector):
                 self._sure.take(evidence.speech)
             if self.raised:  # then these are outages in which the concealer faded out
                 self._seen += self._silent.take(evidence.speech)
-        if counts := evidence.rtp.get(Role.PROCESSED):
-            if Role.REFERENCE in evidence.rtp:  # only `concealed` leaves out loss that is passed on
+        if counts := evidence.rtp.get(PROCESSED):
+            if REFERENCE in evidence.rtp:  # only `concealed` leaves out loss that is passed on
                 counts = counts._replace(lost=0)
             self._counted += self._packets.observe(counts, tick.speech)
         return max(self._seen, self._counted) - before

@@ -6,7 +6,9 @@ from sqmon.dsp.cells import cells_in
 from sqmon.stream.align.pairing import Tick
 from sqmon.stream.diagnosis.detector import Detector
 from sqmon.stream.diagnosis.evidence import decibels
-from sqmon.stream.status import State
+from sqmon.stream.status import (
+    MUTED,
+)
 
 DEAD_CELLS = (cells_in(0.04), cells_in(0.005))
 CUT_CELLS = (cells_in(0.06), cells_in(0.02))
@@ -19,9 +21,10 @@ class Dropouts(Detector):
     meaning = "parts of the speech are missing from the output"
 
     def observe(self, tick: Tick) -> int:
-        if tick.fault not in (None, State.MUTED):
+        if tick.fault and tick.fault is not MUTED:
             return 0
-        return max(self.evidence.new_dropouts, self.evidence.new_losses if self.raised else 0)
+        dropouts = self.evidence.new_dropouts
+        return max(dropouts, self.evidence.new_losses) if self.raised else dropouts
 
     def judge(self) -> bool:
         if self.evidence.is_enhancer:

@@ -2,9 +2,7 @@
 
 import math
 
-from sqmon.dsp.arrays import Float32Array
-from sqmon.dsp.cells import INVALID, cells_in
-from sqmon.dsp.jit import brief_kernel
+from sqmon.dsp.cells import cells_in
 from sqmon.stream.align.pairing import Tick
 from sqmon.stream.diagnosis.detector import Detector
 
@@ -20,8 +18,8 @@ class InvalidSamples(Detector):
     _first = _last = -math.inf
 
     def observe(self, tick: Tick) -> int:
-        self._now += tick.cells.shape[1]
-        if _has_invalid_output(tick.cells):
+        self._now += tick.count
+        if tick.invalid:
             if self._now - self._last > MEMORY:
                 self._first = self._now
             self._last = self._now
@@ -31,11 +29,3 @@ class InvalidSamples(Detector):
         if self.raised:
             return self._now - max(self._last, 0) <= MEMORY
         return self._now - self._last <= MEMORY and self._last - self._first >= APART
-
-
-@brief_kernel
-def _has_invalid_output(cells: Float32Array) -> bool:
-    found = False
-    for index in range(cells.shape[1]):
-        found |= cells[1, index, INVALID] > 0
-    return found

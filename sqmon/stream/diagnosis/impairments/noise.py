@@ -10,7 +10,7 @@ import numpy as np
 
 from sqmon.dsp.arrays import Float32Array, FloatArray
 from sqmon.dsp.cells import CELLS_PER_SECOND, POWER, PRESENT, cells_in
-from sqmon.dsp.jit import brief_kernel
+from sqmon.dsp.jit import in_place_kernel
 from sqmon.stream.align.pairing import Tick
 from sqmon.stream.diagnosis.detector import Detector
 from sqmon.stream.diagnosis.evidence import Evidence, decibels, speech_power
@@ -75,7 +75,7 @@ class Noise(Detector):
         return ticks >= OVER_ROOM_TICKS
 
 
-@brief_kernel
+@in_place_kernel
 def _find_lulls(cells: Float32Array, room: FloatArray) -> tuple[float, float, float]:
     """Return the powers in the output's quietest lull: its own, the lead's, and that in a room."""
     quietest = np.inf, 0.0, 0.0

@@ -2,7 +2,7 @@
 
 from sqmon.dsp.cells import cells_in
 from sqmon.stream.diagnosis.detector import Detector
-from sqmon.wire import Role
+from sqmon.wire import REFERENCE
 
 LASTS = cells_in(1.5)  # of speech, since hold music looks like noise until it is known
 
@@ -17,7 +17,7 @@ class NoisyReference(Detector):
 
     def judge(self) -> bool:
         evidence = self.evidence
-        if evidence.roles[0] is Role.REFERENCE and evidence.is_lead_noisy(
+        if evidence.roles[0] is REFERENCE and evidence.is_lead_noisy(
             was=self.raised or self._noisy
         ):
             self._noisy = True

@@ -1,6 +1,6 @@
 """Gathers ticks into blocks, for what shows only in seconds of audio."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -24,34 +24,34 @@ class Blocks:
         self.suspects = False
         self._passed: list[Float32Array] = []
         self.mean: Float32Array = np.zeros(1, np.float32)
-        self._rows = np.empty((2, BLOCK * per_cell), np.float32)
+        self._size = BLOCK * per_cell
+        self._rows = np.empty((2, self._size), np.float32)
         self._filled = self._speech = 0
 
     @property
     def begun(self) -> bool:
         return self._filled > 0
 
-    def add(self, rows: Float32Array, speech: int) -> Iterator[Float32Array]:
-        """Give the blocks to examine now: full ones with speech enough, when they are due."""
+    def add(self, rows: Float32Array, speech: int) -> Iterable[Float32Array]:
+        """Return the blocks to examine now: full ones with speech enough, when they are due."""
         if not (speech or self._filled):
-            return
-        start, room = self._filled, self._rows.shape[1] - self._filled
-        self._filled, self._speech = start + rows.shape[1], self._speech + speech
-        if rows.shape[1] < room:
-            self._rows[:, start : self._filled] = rows
-            return
-        self._rows[:, start:] = rows[:, :room]
+            return ()
+        start, stop = self._filled, self._filled + rows.shape[1]
+        self._filled, self._speech = stop, self._speech + speech
+        if stop < self._size:
+            self._rows[:, start:stop] = rows
+            return ()
+        self._rows[:, start:] = rows[:, : self._size - start]
         spoken = self._speech >= LEAST_SPEECH
         self.drop()
-        if not spoken:
-            return
-        if self.suspects or self.count < BLOCKS_AVERAGED or len(self._passed) == MOST_PASSED:
-            passed = self.take_passed()
-            yield self._rows
-            yield from passed if self.suspects else ()
-        else:
+        if spoken and (
+            self.suspects or self.count < BLOCKS_AVERAGED or len(self._passed) == MOST_PASSED
+        ):
+            return self._due(self.take_passed())
+        if spoken:
             self._passed.append(self._rows)
             self._rows = np.empty_like(self._rows)
+        return ()
 
     def take_passed(self) -> list[Float32Array]:
         """Return the latest blocks, if they were passed over."""
@@ -65,3 +65,8 @@ class Blocks:
         """Take what was computed from a block into the mean."""
         self.count += 1
         self.mean = self.mean + (result - self.mean) / min(self.count, BLOCKS_AVERAGED)
+
+    def _due(self, passed: list[Float32Array]) -> Iterator[Float32Array]:
+        """Those passed over follow, if the newest makes the caller suspect something."""
+        yield self._rows
+        yield from passed if self.suspects else ()

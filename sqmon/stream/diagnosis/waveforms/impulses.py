@@ -4,7 +4,7 @@ import numpy as np
 
 from sqmon.dsp.arrays import Float32Array, FloatArray
 from sqmon.dsp.cells import CELLS_PER_SECOND, POWER, PRESENT, VOICE
-from sqmon.dsp.jit import brief_kernel, inner_kernel
+from sqmon.dsp.jit import in_place_kernel, inner_kernel
 from sqmon.dsp.lanes.vector import LANES, load, splat, total
 from sqmon.stream.align.pairing import TICK, Tick
 
@@ -33,11 +33,11 @@ class ImpulseMeter:
         self._speech = np.zeros(3)
 
     def observe(self, tick: Tick) -> None:
-        self.edges = np.empty((2, tick.cells.shape[1] * PER_CELL), np.float32)
+        self.edges = np.empty((2, tick.count * PER_CELL), np.float32)
         self.count = _observe(tick.audio, tick.cells, self._bends, self.edges, self._speech)
 
 
-@brief_kernel
+@in_place_kernel
 def _observe(
     audio: Float32Array,
     cells: Float32Array,

@@ -5,13 +5,13 @@ made-up speech neither holds the other, at the lag before it or at the lag after
 where the path usually keeps the waveform, which is learnt for loud, medium and soft speech apart.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array, FloatArray, IntArray
 from sqmon.dsp.cells import CORE, LEVEL, PRESENT, STRONG, VOICE, cells_in
-from sqmon.dsp.jit import brief_kernel, inner_kernel, plain_int
+from sqmon.dsp.jit import brief_kernel, in_place_kernel, inner_kernel, plain_int
 from sqmon.stream.align.pairing import TICK, Tick
 from sqmon.stream.diagnosis.waveforms.band import CELL, FRAME, band_filter, compare, extend, find
 from sqmon.stream.diagnosis.waveforms.equaliser import equalise, learn, new_equaliser
@@ -46,7 +46,8 @@ _LAG, _SEARCH_IN, _REPEAT_IN, _CALM, _RUN, _RUN_MADE_UP, _RUN_DEAD, _RUN_REPEATS
 _SPOKEN, _JUDGED, _INVERTED, _COARSER = range(8, 12)
 
 
-class Found(NamedTuple):
+@dataclass(slots=True)
+class Found:
     """The stretches that ended in a tick."""
 
     made_up: int = 0
@@ -76,9 +77,9 @@ class WaveformMeter:
     def observe(self, tick: Tick) -> None:
         self.impulses.observe(tick)
         _append(tick.audio, tick.cells, self._filter, self._tails, self._band, self._kinds)
-        self._count = count = tick.cells.shape[1]
+        self._count = count = tick.count
         found = _examine(self._band, self._kinds, count, self._equaliser, self._usual, self._state)
-        self.found = Found._make(found) if any(found) else NOTHING
+        self.found = Found(*found) if any(found) else NOTHING
 
     def newest(self) -> Float32Array:
         """The last tick's lead and output at 4 kHz, until the next one."""
@@ -108,7 +109,7 @@ def _append(
         kinds[CELLS - count + index] = kind if present else _LOST
 
 
-@brief_kernel
+@in_place_kernel
 def _examine(
     band: Float32Array,
     kinds: IntArray,
@@ -137,7 +138,9 @@ def _examine(
             state[_JUDGED] += judged
             if judged and _has_grown_coarser(1 - match, mismatch, state):
                 coarser = 1
-                usual[:, _FRAMES] = state[_RUN] = state[_RUN_MADE_UP] = 0
+                for each in usual:
+                    each[_FRAMES] = 0
+                state[_RUN] = state[_RUN_MADE_UP] = 0
                 continue
             if 1 - match < KEPT and not state[_RUN_MADE_UP]:  # a decoder is slow to recover
                 usual[kind, _FRAMES] = frames = min(frames + 1, USUAL_FRAMES)
