@@ -1,6 +1,7 @@
 """The whole daemon under default settings: cost beside a peer, scaling and latency."""
 
 import multiprocessing
+import os
 import subprocess
 import sys
 import tempfile
@@ -9,6 +10,7 @@ from dataclasses import replace
 from functools import cache, partial
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,50 +25,74 @@ from sqmon.stream.events import WindowScored
 from tests.support import free_port
 
 FILL_SECONDS = 13  # until every window is full
-MEASURED_SECONDS, LONE_SECONDS = 15, 30
+MEASURED_SECONDS, COMPARED_SECONDS = 15, 30
+PEER_STEPS = 24
 LEVEL_SECONDS, LEVEL_STEP = 10, 1.04
 LONGEST_LAG = 1.0
 ROUNDS = 3
 PEER = "peer monitor"
 
 
-def peer_seconds(sent: list[np.ndarray], rate: int = 16000) -> float:
-    """The peer monitor's mean CPU time for a window of the same audio."""
+class Cost(NamedTuple):
+    """CPU seconds for a scored window of the same audio."""
+
+    ours: float  # on all threads, and in the kernel
+    peer: float
+
+
+def _time_peer(sent: list[np.ndarray], rate: int, core: int, parent: Connection) -> None:
+    os.sched_setaffinity(0, [core])
     steps = [
         partial(peers.monitor_step, *rows[:2, at * rate : (at + 8) * rate] / 32768, rate)
         for rows in sent
-        for at in np.linspace(0, rows.shape[1] // rate - 8, 12 // len(sent), dtype=int)
+        for at in np.linspace(0, rows.shape[1] // rate - 8, PEER_STEPS // len(sent), dtype=int)
     ]
     steps[0]()
-    return float(np.mean([timing.peer_seconds(step) for step in steps]))
+    parent.send(None)
+    parent.recv()
+    times = []
+    for step in steps:
+        due = time.monotonic() + COMPARED_SECONDS / len(steps)
+        times.append(timing.peer_seconds(step))
+        time.sleep(max(due - time.monotonic(), 0))
+    parent.send(float(np.mean(times)))
 
 
-def window_seconds(daemon: Running, seconds: float = MEASURED_SECONDS) -> float:
-    """The daemon's CPU time for each window that it scores, on all threads and in the kernel."""
+def window_cost(daemon: Running, sent: list[np.ndarray], rate: int = 16000) -> Cost:
+    """The peer runs meanwhile on the daemon's core, whose speed may wander.
+
+    It has a process of its own, as it would hold up the senders' thread.
+    """
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe()
+    context.Process(target=_time_peer, args=(sent, rate, CORES[0], theirs)).start()
+    theirs.close()
     time.sleep(FILL_SECONDS)
+    ours.recv()
     before, cpu = daemon.scrape(), daemon.cpu_seconds()
-    time.sleep(seconds)
+    ours.send(None)
+    peer = ours.recv()
     cpu, after = daemon.cpu_seconds() - cpu, daemon.scrape()
     if after.shortfall > before.shortfall:
         raise SystemExit("the daemon skipped windows: is the machine idle?")
     windows = [scrape.total("windows_scored_total", '"pesq"') for scrape in (before, after)]
-    return cpu / (windows[1] - windows[0])
+    return Cost(cpu / (windows[1] - windows[0]), peer)
 
 
-def our_seconds(streams: int, sent: list[np.ndarray], *flags: str, rate: int = 16000) -> float:
+def zeromq_cost(streams: int, sent: list[np.ndarray], *flags: str, rate: int = 16000) -> Cost:
     with (
         Running(*flags, cores=1) as daemon,
         Load(daemon.endpoint, streams, rate=rate, recordings=sent),
     ):
-        return window_seconds(daemon, MEASURED_SECONDS if streams > 1 else LONE_SECONDS)
+        return window_cost(daemon, sent, rate)
 
 
-def probe_seconds() -> float:
+def probe_cost() -> Cost:
     with Running("--probe", "cat", zmq=False) as daemon:
-        return window_seconds(daemon, LONE_SECONDS)
+        return window_cost(daemon, recordings.coded())
 
 
-def pcm_seconds(folder: Path) -> float:
+def pcm_cost(folder: Path) -> Cost:
     """From ffmpeg, as docs/sources.md has it."""
     endpoint, pcm, config = f"tcp://127.0.0.1:{free_port()}", folder / "pcm", folder / "pcm.yaml"
     np.tile(recordings.coded()[0], 3).T.tofile(pcm)
@@ -79,20 +105,20 @@ def pcm_seconds(folder: Path) -> float:
             [*command, "-f", "s16le", f"zmq:{endpoint}"], stdin=subprocess.DEVNULL
         ) as sender,
     ):
-        seconds = window_seconds(daemon, LONE_SECONDS)
+        cost = window_cost(daemon, recordings.coded())
         sender.kill()
-    return seconds
+    return cost
 
 
 def idle() -> list[Target]:
     with Running() as daemon:
         time.sleep(2)
         cpu, wakings = daemon.cpu_seconds(), daemon.wakings()
-        time.sleep(LONE_SECONDS)
+        time.sleep(COMPARED_SECONDS)
         cpu, wakings = daemon.cpu_seconds() - cpu, daemon.wakings() - wakings
     return [
-        Target("Idle: CPU time in a second", 1000 * cpu / LONE_SECONDS, "ms", 1),
-        Target("Idle: wakings in a second", wakings / LONE_SECONDS, "", 1),
+        Target("Idle: CPU time in a second", 1000 * cpu / COMPARED_SECONDS, "ms", 1),
+        Target("Idle: wakings in a second", wakings / COMPARED_SECONDS, "", 1),
     ]
 
 
@@ -141,14 +167,14 @@ def capacity(cores: int, guess: int) -> int:
 
 
 @cache
-def call_seconds() -> float:
-    return our_seconds(48, recordings.real_calls())
+def call_cost() -> Cost:
+    return zeromq_cost(48, recordings.real_calls())
 
 
 @cache
 def capacities() -> dict[int, int]:
     """The most streams that one core and two held, tried in turn: a machine's speed wanders."""
-    stream_seconds = call_seconds()
+    stream_seconds = call_cost().ours
     rounds: dict[int, list[int]] = {cores: [] for cores in (1, 2)[: len(CORES)]}
     for _ in range(ROUNDS):
         for cores, held in rounds.items():
@@ -192,23 +218,26 @@ def latency(streams: int) -> float:
 def costs(folder: Path) -> bool:
     """Print the cost of each kind of work. Return whether all hold."""
     opus, calls = recordings.coded(), recordings.real_calls()
-    rows = []
-    for work, sent, ours, least, goal in (
-        ("48 real calls", calls, call_seconds, 35, 70),
-        ("50 streams of clean Opus", opus, partial(our_seconds, 50, opus), 50, 100),
-        ("One lone stream, by ZeroMQ", opus, partial(our_seconds, 1, opus), 12, 25),
-        ("A lone probe", opus, probe_seconds, 10, 20),
-        ("A lone zeromq_pcm", opus, partial(pcm_seconds, folder), 10, 20),
-    ):
-        before, seconds, after = peer_seconds(sent), ours(), peer_seconds(sent)
-        rows.append(Comparison(work, PEER, seconds, (before + after) / 2, least, goal))
+    rows = [
+        Comparison("48 real calls", PEER, *call_cost(), 35, 70),
+        Comparison("50 streams of clean Opus", PEER, *zeromq_cost(50, opus), 50, 100),
+        Comparison("One lone stream, by ZeroMQ", PEER, *zeromq_cost(1, opus), 12, 25),
+        Comparison("A lone probe", PEER, *probe_cost(), 10, 20),
+        Comparison("A lone zeromq_pcm", PEER, *pcm_cost(folder), 10, 20),
+    ]
     holds = print_comparisons("Daemon: CPU time for a scored window, as shipped", rows)
-    call = rows[0].ours
-    enhanced = our_seconds(48, recordings.enhancer())
-    wide = our_seconds(48, recordings.coded(48000), rate=48000)
+
+    def over_a_call(sent: list[np.ndarray], rate: int) -> float:
+        """The peer's time on the real calls tells how fast the core was in each run."""
+        with Running(cores=1) as daemon, Load(daemon.endpoint, 48, rate=rate, recordings=sent):
+            cost = window_cost(daemon, calls)
+        return cost.ours / cost.peer * rows[0].ratio
+
+    enhanced = over_a_call(recordings.enhancer(), 16000)
+    wide = over_a_call(recordings.coded(48000), 48000)
     targets = [
-        Target("An enhancer's stream over a 16 kHz call", enhanced / call, "x", 1.5),
-        Target("A 48 kHz stream over a 16 kHz call", wide / call, "x", 1.5),
+        Target("An enhancer's stream over a 16 kHz call", enhanced, "x", 1.5),
+        Target("A 48 kHz stream over a 16 kHz call", wide, "x", 1.5),
         *idle(),
         *first_process_share(folder),
     ]

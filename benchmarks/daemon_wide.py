@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import material, peers, recordings, timing
-from benchmarks.daemon import PEER, our_seconds, peer_seconds, window_seconds
+from benchmarks.daemon import PEER, Cost, window_cost, zeromq_cost
 from benchmarks.load import Load
 from benchmarks.running import Running
 from benchmarks.timing import Comparison, Target, print_comparisons, print_targets
@@ -27,13 +27,13 @@ SLOW = sqmon.Measure("slow", "Slow", "", 0, 1, busy)
 """
 
 
-def device_seconds() -> float:
+def device_cost() -> Cost:
     with (
         PulseServer() as pulse,
         Running("--device", "pulse", zmq=False, env=pulse.env) as daemon,
-        pulse.playing(np.tile(recordings.coded()[0], 2).T.copy()),
+        pulse.playing(np.tile(recordings.coded()[0], 3).T.copy()),
     ):
-        return window_seconds(daemon)
+        return window_cost(daemon, recordings.coded())
 
 
 def beside(key: str, streams: int, rate: int, env: dict[str, str] | None = None) -> bool:
@@ -64,7 +64,7 @@ def slow_measures() -> bool:
     return beside("zimtohrli", 20, 48000) and holds
 
 
-def _peer_seconds_for_all() -> float:
+def _peer_seconds_for_the_rest() -> float:
     pair = (*material.pair(8), 16000)
     newest = (*(x[-16000:] for x in pair[:2]), 16000)
 
@@ -72,7 +72,7 @@ def _peer_seconds_for_all() -> float:
         peers.score(("estoi", "si_sdr", "sdr"), *pair)
         peers.score(("fwsegsnr",), *newest)
 
-    return peer_seconds(recordings.coded()) + min(timing.peer_seconds(the_rest) for _ in range(3))
+    return min(timing.peer_seconds(the_rest) for _ in range(3))
 
 
 def main() -> int:
@@ -80,12 +80,10 @@ def main() -> int:
     cases = [(8000, "opus"), (48000, "opus"), *((16000, c) for c in ("noisy", "lossy", "stepping"))]
     for rate, condition in cases:
         sent, work = recordings.coded(rate, condition), f"{rate // 1000} kHz, {condition}"
-        ours = our_seconds(STREAMS, sent, rate=rate)
-        rows.append(Comparison(work, PEER, ours, peer_seconds(sent, rate)))
-    opus = recordings.coded()
-    ours = our_seconds(STREAMS, opus, "--measures", "all")
-    rows.append(Comparison("16 kHz, all measures", PEER, ours, _peer_seconds_for_all()))
-    rows.append(Comparison("One stream from a device", PEER, device_seconds(), peer_seconds(opus)))
+        rows.append(Comparison(work, PEER, *zeromq_cost(STREAMS, sent, rate=rate)))
+    ours, peer = zeromq_cost(STREAMS, recordings.coded(), "--measures", "all")
+    rows.append(Comparison("16 kHz, all measures", PEER, ours, peer + _peer_seconds_for_the_rest()))
+    rows.append(Comparison("One stream from a device", PEER, *device_cost()))
     holds = print_comparisons("Daemon, wide: CPU time for a scored window", rows)
     return 0 if slow_measures() and holds else 1
 
