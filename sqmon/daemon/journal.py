@@ -16,6 +16,7 @@ from sqmon.stream.events import (
     ImpairmentChanged,
     StateChanged,
     VerdictChanged,
+    WindowScored,
     WindowSkipped,
 )
 from sqmon.stream.meanings import MEANINGS
@@ -58,7 +59,8 @@ class Journal:
     ) -> None:
         ended = status.state is State.ENDED
         for event in events:
-            if not (ended and isinstance(event, VerdictChanged)):  # `CallEnded` says it
+            # At the end, `CallEnded` tells the verdict.
+            if not isinstance(event, (WindowScored, VerdictChanged) if ended else WindowScored):
                 self._note(stream, event)
         if status.advice and stream not in self._advised:
             self._advised.add(stream)

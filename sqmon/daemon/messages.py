@@ -1,7 +1,7 @@
 """What the router and its schedulers tell each other, within a process or between two."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqmon.config import Config
 from sqmon.daemon.scheduling.policy import Load
@@ -13,6 +13,14 @@ from sqmon.wire import Block
 class Deliver(NamedTuple):
     blocks: Sequence[tuple[str, Block]]
     arrived: float  # on the monotonic clock, which all processes share
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Plain tuples are pickled several times as fast as named ones."""
+        return _rebuild, ([(name, block[:]) for name, block in self.blocks], self.arrived)
+
+
+def _rebuild(blocks: list[tuple[str, tuple[Any, ...]]], arrived: float) -> Deliver:
+    return Deliver([(name, tuple.__new__(Block, fields)) for name, fields in blocks], arrived)
 
 
 class Reconfigure(NamedTuple):

@@ -120,7 +120,8 @@ class StatusStore:
             for event in events:
                 if isinstance(event, WindowScored):
                     label_set.add_window(event, entry.mode)
-                    self.scored.update(event.scores.keys())
+                    for key in event.scores:
+                        self.scored[key] += 1
                 elif isinstance(event, WindowSkipped):
                     self.skipped[event.reason] += 1
                 elif isinstance(event, BlockRejected):

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 START_SECONDS = 300  # it may have to compile every kernel
 SILENT_SECONDS = 15
 LATE_REPORT_SECONDS = 1.5
-BATCH_BYTES = 1 << 20  # a larger one would be pickled and read into fresh pages, which are dear
+BATCH_BYTES = 256 << 10  # a larger one would be pickled and read into fresh pages, which are dear
 
 
 class RemoteScheduler:

@@ -102,9 +102,11 @@ class LiveStream:
             self._publish(status, events)
         if self.inbox:
             return Outcome(0.0, lag), jobs
-        settled = self.is_dead and now - self._heard > SETTLED_SECONDS
+        settled = now - self._heard > SETTLED_SECONDS and self.is_dead
         wait = SETTLED_ADVANCE_SECONDS if settled else ADVANCE_SECONDS
-        return Outcome(min(wait, max(self.seconds_left(now), 0.1)), lag, urgent), jobs
+        if (left := self.seconds_left(now)) < wait:
+            wait = max(left, 0.1)
+        return Outcome(wait, lag, urgent), jobs
 
     def finish(self, reason: EndReason) -> None:
         if not self._lock.acquire(timeout=0.2):  # its worker is stuck

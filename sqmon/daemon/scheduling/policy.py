@@ -8,7 +8,7 @@ from sqmon.stream.monitor import MOST_DEAR_STRETCH
 
 # Audio is gathered, since a turn costs more for waking up cold than for its length. The wait
 # for that and for the other streams' turns must leave a score visible within a second.
-GATHER_SECONDS, SAMPLING_GATHER_SECONDS = 0.4, 0.5
+GATHER_SECONDS, BUSY_GATHER_SECONDS = 0.5, 0.2
 LONGEST_TURN = 0.05  # then the other streams get theirs, whatever this one sends
 LONGEST_PAUSE = 0.1  # of a turn, while windows are gathered to be scored together
 SPARE_AFTER = 0.1  # seconds that a turn waits before a further thread takes it
@@ -88,7 +88,8 @@ class LoadPolicy:
             self._turns += 1
             self._waited += waited
         self._worked += worked
-        self._lag = max(self._lag, lag)
+        if lag > self._lag:
+            self._lag = lag
 
     def review(self, seconds: float, waiting: float) -> None:
         """`seconds` have passed since the last review. The next turn has been `waiting` so long."""
@@ -102,8 +103,8 @@ class LoadPolicy:
         elif waited < PUNCTUAL:
             self.stretch = max(before * min(self.busy + 0.1, 0.9), 1.0)
         self._was_late = waited > LATE
-        punctual = GATHER_SECONDS / (1 + min(cores_in_use, 1.0))
-        self.gather_seconds = SAMPLING_GATHER_SECONDS if self.sampling else punctual
+        busy = 0.0 if self.sampling else min(cores_in_use, 1.0)  # sampling is late anyway
+        self.gather_seconds = 1 / ((1 - busy) / GATHER_SECONDS + busy / BUSY_GATHER_SECONDS)
 
 
 def queue_limit(queued: int, streams: int) -> int:

@@ -1,5 +1,6 @@
 """The streams of one process: gives each its turns, and ends each call exactly once."""
 
+import math
 import pickle
 import threading
 import time
@@ -93,7 +94,9 @@ class Scheduler:
                 self._limit_set = arrived
             for name, block in blocks:
                 stream, woken[name] = streams.get(name) or self._add(name, arrived)
-                stream.arrived, stream.forget_at = max(stream.arrived, arrived), float("inf")
+                if arrived > stream.arrived:
+                    stream.arrived = arrived
+                stream.forget_at = math.inf
                 if not stream.inbox.put(block, arrived, self._queue_limit):
                     self._send(Rejected("overload", f"stream {name!r} comes too fast to be scored"))
         self._workers.wake(woken.values())

@@ -66,10 +66,11 @@ class LabelSet:
         return Snapshot(self.text, self._calls.copy(), self._causes.copy(), histograms)
 
     def _histogram(self, span: str, key: str, mode: str | None) -> Histogram:
-        place = span, key, mode if SCORES[key].has_mode else None
-        if place not in self._histograms:
-            self._histograms[place] = Histogram(SCORES[key])
-        return self._histograms[place]
+        if mode and not SCORES[key].has_mode:
+            mode = None
+        if (found := self._histograms.get(place := (span, key, mode))) is None:
+            found = self._histograms[place] = Histogram(SCORES[key])
+        return found
 
 
 class GroupTotals:

@@ -2,7 +2,6 @@
 
 import math
 from bisect import bisect_left
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +33,8 @@ class Histogram:
 
     def __init__(self, measure: Measure) -> None:
         self._bounds = np.array(measure.buckets, np.float64)
-        self._counts = np.zeros(len(self._bounds) + 1, np.int64)
+        self._counts = [0] * (len(self._bounds) + 1)  # in each bucket, of scores that came alone
+        self._frames = np.zeros(len(self._counts), np.int64)  # at or under each bound
         self._measure = measure
         self._signed = may_be_negative(measure)
         self._above = self._below = 0.0
@@ -56,13 +56,16 @@ class Histogram:
     def totals(self) -> Totals:
         if self._waiting:
             self._count_frames()
-        return Totals(list(accumulate(self._counts.tolist())), self._above, self._below)
+        counts = (self._frames + np.cumsum(self._counts)).tolist()
+        return Totals(counts, self._above, self._below)
 
     def _count_frames(self) -> None:
-        values, self._waiting = np.concatenate(self._waiting, dtype=np.float64), []
-        values = values[np.isfinite(values)]
-        self._counts += np.bincount(self._bounds.searchsorted(values), minlength=len(self._counts))
+        values, self._waiting = np.concatenate(self._waiting), []
+        values.sort()  # which is quicker than a search for each
+        values = values[np.isfinite(values)].astype(np.float64)
+        self._frames[:-1] += values.searchsorted(self._bounds, "right")
+        self._frames[-1] += len(values)
         total = float(values.sum())
-        above = float(np.maximum(values, 0).sum()) if self._signed else max(total, 0.0)
+        above = float(values[values.searchsorted(0) :].sum()) if self._signed else max(total, 0.0)
         self._above += above
         self._below += max(above - total, 0.0)

@@ -14,9 +14,11 @@ from sqmon.dsp.lanes.vector import (
     LANES,
     broadcast,
     fma,
+    gather,
     lane,
     largest,
     load,
+    spaced_starts,
     splat,
     store,
     total,
@@ -55,9 +57,10 @@ def extend(
         row = phases[phase * width :]
         for n in range(size // step):
             row[n] = tail[n * step + phase]
-        row = row[size // step :]
-        for n in range(new):
-            row[n] = samples[np.uint64(n * step + phase)]  # unsigned, so never from the end
+    for n in range(0, new, LANES):
+        tile = gather(samples, spaced_starts(n * step, step), 0)
+        for phase in range(step):
+            store(phases, phase * width + size // step + n, tile[phase])
     for n in range(size):
         tail[n] = samples[len(samples) - size + n]
     for half in range(2):
