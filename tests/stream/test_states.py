@@ -5,6 +5,7 @@ import pytest
 
 import sqmon
 from sqmon.stream.events import WindowScored, WindowSkipped
+from sqmon.stream.monitor import exhaust
 from sqmon.wire import Block, Role
 from tests.stream.material import blocks, both, delayed, drifting, level, noise, pair, play, stepped
 
@@ -349,10 +350,10 @@ def test_audio_lost_on_both_sides_is_passed_over_as_a_healthy_stream_is(monkeypa
     from sqmon.stream.assessment import Assessment
 
     x, y, rate = pair()
-    timed, add, added = both(np.tile(x, 3), np.tile(y, 3), rate), Assessment.score, []
+    timed, add, added = both(np.tile(x, 3), np.tile(y, 3), rate), Assessment.add, []
     run = play([(now, block) for now, block in timed if now <= 10])
     run.monitor.stretch_steps(30)
-    monkeypatch.setattr(Assessment, "score", lambda *given: added.append(1) or add(*given))
+    monkeypatch.setattr(Assessment, "add", lambda *given: added.append(1) or add(*given))
     run.play([(now, block) for now, block in timed if now > 10 and (now - 0.1) % 2.5 > 1])
     assert 0 < len(added) < 0.2 * 4 * (3 * len(x) / rate - 10)
     assert run.states == ["scoring"]
@@ -405,3 +406,25 @@ def test_failing_measure_costs_only_itself(monkeypatch):
 
 def test_end_flag_alone_ends_a_stream():
     assert play([(0, Block(Role.REFERENCE, 16000, 0, b"", end=True))]).states == ["ended"]
+
+
+@pytest.mark.parametrize("fault", ["none", "muted", "stepped", "stops"])
+def test_a_reference_that_leaves_its_work_to_the_output_after_it_changes_no_event(fault):
+    x, y, rate = pair()
+    y = {
+        "none": y,
+        "muted": y * (np.arange(len(y)) < 6 * rate),
+        "stepped": stepped(y, rate, 5, 0.04),
+        "stops": y[: 6 * rate],
+    }[fault]
+    timed = sorted(both(x, y, rate, 0.4, end=True), key=lambda each: each[0])
+
+    def told(waits):
+        monitor, events = sqmon.Monitor(), []
+        for (now, block), (then, _) in zip(timed, [*timed[1:], (None, None)], strict=True):
+            exhaust(monitor.push_in_stages(block, now, events, waits and then == now))
+        events += monitor.finish()
+        return [(e.end_seconds, e.scores) if isinstance(e, WindowScored) else e for e in events]
+
+    assert len(expected := told(False)) > 5
+    assert told(True) == expected

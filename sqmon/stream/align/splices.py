@@ -38,22 +38,21 @@ def trace_splices(
     are left out, or the alignment would mend the loss.
     """
     speech = meter.shared_speech(span, alignment.lag)
-    cells = np.flatnonzero(speech)
+    cells = speech.nonzero()[0]
     pieces = [Piece(Span(span.start, span.start), 0.0, None)]
     if len(cells) < LEAST_AT_END:
         return pieces
-    shifts = trace_jumps(*meter.samples(span, alignment, 1, reach, reach), speech)[cells] - reach
-    edges = [0, *(np.flatnonzero(np.diff(shifts)) + 1).tolist(), len(cells)]
+    lags = trace_jumps(*meter.samples(span, alignment, 1, reach, reach), speech)[cells]
+    edges = [0, *((lags[1:] != lags[:-1]).nonzero()[0] + 1).tolist(), len(cells)]
     for first, stop in pairwise(edges):
-        start, shift = span.start + int(cells[first]), int(shifts[first])
-        part = Span(start, span.start + int(cells[stop - 1]) + 1, stop - first)
+        start, shift = span.start + cells.item(first), lags.item(first) - reach
+        part = Span(start, span.start + cells.item(stop - 1) + 1, stop - first)
         if abs(shift - pieces[-1].shift) <= 1:
             _extend(pieces, part)
         elif part.speech >= LEAST_BETWEEN:
             near = alignment.after((start - span.start) * meter.cell)
-            match = meter.check_waveform(
-                part, Alignment(near.lag + shift, near.slope, near.polarity)
-            ).match
+            near.lag += shift
+            match = meter.check_waveform(part, near).match
             is_slip = abs(shift - pieces[-1].shift) < SMALLEST * meter.rate
             if match.quality >= (max(least, SLIP_COHERENCE) if is_slip else least):
                 in_use = alignment.after(match.position - span.start * meter.cell)
@@ -94,8 +93,8 @@ def _add(pieces: list[Piece], new: Piece, cell: int) -> None:
 
 
 def _extend(pieces: list[Piece], by: Span) -> None:
-    span = pieces[-1].span
-    pieces[-1] = pieces[-1]._replace(span=Span(span.start, by.stop, span.speech + by.speech))
+    span, shift, match = pieces[-1]
+    pieces[-1] = Piece(Span(span.start, by.stop, span.speech + by.speech), shift, match)
 
 
 def _is_proven(before: Piece, last: Piece, cell: int) -> bool:
