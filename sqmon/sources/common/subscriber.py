@@ -27,7 +27,7 @@ _QUEUE_MESSAGES = 1000  # for each sender; beyond that, TCP holds it back
 # libzmq drops the connection of a larger frame unread, so that it cannot be counted.
 _COUNTED_SIZES = 16  # times the limit
 # Waking for each message costs more than the message does, so reads are spaced to find so many.
-_MESSAGES_PER_READ = 300
+_MESSAGES_PER_READ = 450
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.02, 0.2
 _LOOK_SECONDS = 0.5  # at the state, while that can change with no event
 

@@ -71,7 +71,7 @@ class DelayCompensator:
 
     def ends_early(self, stop: int) -> bool:
         """Whether the track stops further before a cell of the lead than a call's end explains."""
-        lag = min(self.offset * self.track.rate, self.tracker.alignment(stop).lag)
+        lag = min(self.offset * self.track.rate, self.tracker.lag_at(stop))
         missing = (stop * self.track.cell + lag - self.track.length) / self.track.rate
         allowed = UNFLUSHED_SECONDS + (0 if self._same_run else OTHER_RUN_SECONDS)
         return missing > allowed or not self.track.length

@@ -50,13 +50,15 @@ class DelayKalmanFilter:
         surprise = lag - expected
         # Scatter shows in the difference of two surprises, and a wrong slope in their mean.
         if self._count >= 2:
-            explained = 2 * max(lag_variance, self._previous_variance)
-            scatter = max((surprise - self._previous) ** 2 / 2 - explained, 0.0)
-            self._noise += (scatter - self._noise) / min(self._count - 1, 16)
+            before = self._previous_variance
+            explained = 2 * (lag_variance if lag_variance > before else before)
+            scatter = (surprise - self._previous) ** 2 / 2 - explained
+            weight = self._count - 1 if self._count <= 16 else 16
+            self._noise += ((scatter if scatter > 0 else 0.0) - self._noise) / weight
         self._count += 1
         self._previous, self._previous_variance = surprise, lag_variance
         self._bias += (surprise - self._bias) / 8
-        noise = max(self._noise, error**2)
+        noise = self._noise if self._noise > error * error else error * error
         if self._count > 8 and self._bias**2 > 2 * (noise + lag_variance):
             lag_variance += self._bias**2
             slope_variance += (self._bias / (4 * self._rate)) ** 2

@@ -1,5 +1,6 @@
 """Measurements of the lag between two tracks. Spans are in the lead's cells, lags in samples."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -75,15 +76,17 @@ class Envelopes(NamedTuple):
         return self.first + index
 
 
-def aligned_samples(
-    track: Track, start: int, out: Float32Array, alignment: Alignment, *, rough: bool = False
-) -> None:
+def aligned_samples(track: Track, start: int, out: Float32Array, alignment: Alignment) -> None:
     """Fill `out` with what `track` holds for the lead's samples from `start` on."""
-    lag, slope = alignment.lag, alignment.slope
-    first = start + int(lag // 1) - MARGIN
-    source = track.samples.read(first, first + int(len(out) * (1 + slope)) + 2 * MARGIN + 2)
-    filters = ROUGH_FILTERS if rough else FILTERS
-    read_between(source, MARGIN + lag % 1.0, slope, alignment.polarity, filters, out)
+    _read(track, start, alignment.lag, alignment, FILTERS, out)
+
+
+def _read(
+    track: Track, start: int, lag: float, along: Alignment, filters: Float32Array, out: Float32Array
+) -> None:
+    first = start + math.floor(lag) - MARGIN
+    source = track.samples.read(first, first + int(len(out) * (1 + along.slope)) + 2 * MARGIN + 2)
+    read_between(source, MARGIN + lag % 1.0, along.slope, along.polarity, filters, out)
 
 
 def aligned_cells(track: Track, start: int, stop: int, lag: float) -> Float32Array:
@@ -105,9 +108,9 @@ class LagMeter:
         """Return both sides with a margin. The other has further samples before and after."""
         start, stop = span.start * self.cell - margin, span.stop * self.cell + margin
         theirs = np.empty(stop - start + before + after, np.float32)
-        moved = alignment.after(-before - margin)
-        aligned_samples(self.other, start - before, theirs, moved, rough=True)
-        seen = (self.visible * self.cell - MARGIN - start + before - moved.lag) / (1 + moved.slope)
+        lag = alignment.lag - alignment.slope * (before + margin)
+        _read(self.other, start - before, lag, alignment, ROUGH_FILTERS, theirs)
+        seen = (self.visible * self.cell - MARGIN - start + before - lag) / (1 + alignment.slope)
         if seen < len(theirs):
             theirs[max(int(seen), 0) :] = 0
         return self.lead.samples.read(start, stop), theirs

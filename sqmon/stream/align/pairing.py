@@ -195,7 +195,7 @@ class Pairing:
             self._gated = max(self._gated, stop)
             self._turn -= lost  # or the stream's share could fall in a gap time after time
         else:
-            lag = self.output.tracker.alignment(start).lag
+            lag = self.output.tracker.lag_at(start)
             facing = aligned_cells(self.output.track, start, stop, lag)
             output = weigh_output(self._gated_cells(start, stop), facing)
             if output.quiet or not output.present or (may_wait and output.speech):
@@ -236,7 +236,7 @@ class Pairing:
                 continue
             compensator.examined = stop
             tracker = compensator.tracker
-            lag = tracker.alignment(start).lag
+            lag = tracker.lag_at(start)
             output = weigh_output(cells, aligned_cells(compensator.track, start, stop, lag))
             if compensator is self.output:
                 over = compensator.ends_early(stop) if self.lead.closed else deadline.silent

@@ -63,6 +63,7 @@ class DelayTracker:
         self._meter = LagMeter(lead, other)
         self._cell = lead.cell
         self._range, self._reach = search.LagRange(centre, reach), reach
+        self._lookahead = LOOKAHEAD if reach else 0
         self._head = self._stepped_at = start
         self._doubts = Doubts(start)
         self._finder = DelayFinder(self._meter)
@@ -97,14 +98,16 @@ class DelayTracker:
     def alignment(self, cell: int) -> Alignment:
         return self.delay.alignment(cell) if self.delay else Alignment(self._range.centre)
 
+    def lag_at(self, cell: int) -> float:
+        return self.delay.kalman.at(cell * self._cell) if self.delay else self._range.centre
+
     def is_exact(self, start: int) -> bool:
         """Whether the waveform has given the lag of all that was examined from a cell on."""
         return self.state is WAVEFORM and start >= self._held.exact_from
 
     def visible(self, stop: int) -> int:
         """Return how many of the other track's cells it takes to examine up to `stop`."""
-        lag = self.delay.kalman.at(stop * self._cell) if self.delay else self._range.centre
-        return stop + math.ceil(lag / self._cell) + (LOOKAHEAD if self._reach else 0)
+        return stop + math.ceil(self.lag_at(stop) / self._cell) + self._lookahead
 
     def has_seen(self, stop: int) -> bool:
         """Whether the other track's audio for the lead's cells before `stop` must have come."""
@@ -193,7 +196,7 @@ class DelayTracker:
         if self.delay:
             if drift := self.delay.kalman.drift:
                 self._range.centre += drift * (stop - self._head) * self._cell
-            self.lag = self.delay.kalman.at(stop * self._cell)
+            self.lag = self.lag_at(stop)
         self._head, self._meter.visible = stop, self.visible(stop)
 
     def _lags(self) -> tuple[int, int]:
@@ -384,5 +387,5 @@ class DelayTracker:
                 max(self._held.learning_until, self._head + WAVEFORM_SPAN // 2)
             )
         self._enter(basis)
-        self.speed, self.lag = None, self.alignment(self._head).lag
+        self.speed, self.lag = None, self.lag_at(self._head)
         self._note_reading()
