@@ -67,7 +67,7 @@ class Code:
             return self.repeat(self.context.cast(self.builder, value, kind, self.lanes.dtype))
         if role == "index":
             return self.context.cast(self.builder, value, kind, types.int64)
-        if role in ("floats", "indices", "shorts"):
+        if role in ("array", "floats", "indices", "shorts"):
             return self.context.make_array(kind)(self.context, self.builder, value)
         return cgutils.unpack_tuple(self.builder, value) if role == "tuple" else value
 
@@ -142,6 +142,7 @@ class Code:
 _ROLES: dict[str, Callable[[Any, _LanesType], bool]] = {
     "lanes": lambda kind, lanes: kind == lanes or isinstance(kind, types.Float | types.Integer),
     "index": lambda kind, _: isinstance(kind, types.Integer),
+    "array": lambda kind, _: isinstance(kind, types.Array) and kind.layout == "C",
     "floats": lambda kind, lanes: kind == lanes.dtype[::1] or kind == lanes.dtype[:, ::1],
     "indices": lambda kind, _: kind == types.int64[::1],
     "shorts": lambda kind, _: kind == types.uint16[:, ::1],

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array
-from sqmon.dsp.jit import allocating_kernel, inlined_kernel, inner_kernel
+from sqmon.dsp.jit import allocating_kernel, inlined_kernel, inner_kernel, plain_int
 from sqmon.dsp.lanes.fft import FftPlan, read_bins, run_passes, write_bins
 from sqmon.dsp.lanes.vector import (
     LANES,
@@ -24,6 +24,8 @@ from sqmon.dsp.lanes.vector import (
     where_greater,
 )
 
+Four = tuple[Lanes, Lanes, Lanes, Lanes]
+
 _ROWS = 64  # samples of each lane that go through all sections before the next are read
 _FORGOTTEN = 1e-9  # what is left of the unknown state at the start of a stretch, after the run-in
 # Silence would decay into denormal numbers, which are slow. The offset holds each recursion above
@@ -32,7 +34,7 @@ _OFFSET, _SILENCE = 1e-18, 1e-9
 
 
 class Cascade(NamedTuple):
-    """An even number of biquads (b1, b2, -a1, -a2), with the product of their b0 as `gain`."""
+    """An odd number of biquads (b1, b2, -a1, -a2), with the product of their b0 as `gain`."""
 
     sections: Float32Array
     gain: float
@@ -43,7 +45,7 @@ def cascade(biquads: np.ndarray) -> Cascade:
     """Prepare stable biquads, given as rows (b0, b1, b2, a1, a2)."""
     # Numerators and denominators may pair up in any way, so those that are 1 are left out.
     parts = [part[part.any(axis=1)] for part in (biquads[:, 1:3] / biquads[:, :1], -biquads[:, 3:])]
-    count = (max(map(len, parts)) + 1) // 2 * 2
+    count = max(map(len, parts)) // 2 * 2 + 1
     sections = np.hstack([np.pad(part, ((0, count - len(part)), (0, 0))) for part in parts])
     a1, a2 = biquads[:, 3], biquads[:, 4]
     radius = np.max(np.abs(np.abs(a1) + np.sqrt(a1 * a1 - 4 * a2 + 0j))) / 2
@@ -51,20 +53,30 @@ def cascade(biquads: np.ndarray) -> Cascade:
     return Cascade(sections.astype(np.float32), float(np.prod(biquads[:, 0])), run_in)
 
 
+@inlined_kernel
+def _section(sections: Float32Array, index: int) -> Four:
+    b1, b2 = broadcast(sections, 4 * index), broadcast(sections, 4 * index + 1)
+    return b1, b2, broadcast(sections, 4 * index + 2), broadcast(sections, 4 * index + 3)
+
+
+@inlined_kernel
+def _step(section: Four, inputs: tuple[Lanes, Lanes, Lanes], y1: Lanes, y2: Lanes) -> Lanes:
+    """The next output of a biquad in direct form I. Samples come newest first."""
+    (b1, b2, a1, a2), (x, x1, x2) = section, inputs
+    return fma(a1, y1, fma(a2, y2, fma(b2, x2, fma(b1, x1, x)) + _OFFSET))
+
+
 @inner_kernel
 def _run_two_sections(sections: Float32Array, states: Float32Array, rows: Float32Array) -> None:
-    """Direct form I. Two sections fill the registers and hide each other's latency."""
-    b1, b2 = broadcast(sections, 0), broadcast(sections, 1)
-    a1, a2 = broadcast(sections, 2), broadcast(sections, 3)
-    d1, d2 = broadcast(sections, 4), broadcast(sections, 5)
-    c1, c2 = broadcast(sections, 6), broadcast(sections, 7)
+    """Two sections fill the registers and hide each other's latency."""
+    first, second = _section(sections, plain_int(0)), _section(sections, plain_int(1))
     x1, x2 = load(states, 0), load(states, LANES)
     y1, y2 = load(states, 2 * LANES), load(states, 3 * LANES)
     z1, z2 = load(states, 4 * LANES), load(states, 5 * LANES)
     for row in range(_ROWS):
         x = load(rows, row * LANES)
-        y = fma(a1, y1, fma(a2, y2, fma(b2, x2, fma(b1, x1, x)) + _OFFSET))
-        z = fma(c1, z1, fma(c2, z2, fma(d2, y2, fma(d1, y1, y)) + _OFFSET))
+        y = _step(first, (x, x1, x2), y1, y2)
+        z = _step(second, (y, y1, y2), z1, z2)
         store(rows, row * LANES, z)
         x1, x2, y1, y2, z1, z2 = x, x1, y, y1, z, z1
     for index, state in enumerate((x1, x2, y1, y2, z1, z2)):
@@ -85,22 +97,29 @@ def filter_by_biquads(filters: Cascade, signal: Float32Array) -> None:
     rows, states = memory[: _ROWS * LANES], memory[_ROWS * LANES :]
     for row in range(6 * pairs):
         store(states, row * LANES, splat(0))
-    stretch = (signal.size // (LANES * _ROWS) + 1) * _ROWS
+    stretch = -(-signal.size // (LANES * _ROWS)) * _ROWS
     starts = spaced_starts(0, stretch)
+    first = _section(filters.sections, plain_int(0))
+    x1 = x2 = c = d = splat(0)
     for offset in range(-filters.run_in, stretch, _ROWS):
-        for row in range(0, _ROWS, TILE):
-            a, b, c, d = gather(signal, starts, offset + row)
+        for row in range(0, _ROWS, TILE):  # gathering hides the latency of a lone section
+            p, q, r, s = gather(signal, starts, offset + row)
+            a = _step(first, (p, x1, x2), d, c)
+            b = _step(first, (q, p, x1), a, d)
+            c = _step(first, (r, q, p), b, a)
+            d = _step(first, (s, r, q), c, b)
+            x1, x2 = s, r
             store(rows, row * LANES, a)
             store(rows, (row + 1) * LANES, b)
             store(rows, (row + 2) * LANES, c)
             store(rows, (row + 3) * LANES, d)
         for pair in range(pairs):
-            _run_two_sections(filters.sections[2 * pair :], states[6 * pair * LANES :], rows)
+            _run_two_sections(filters.sections[2 * pair + 1 :], states[6 * pair * LANES :], rows)
         if offset >= 0:
             for row in range(0, _ROWS, TILE):
-                a, b = _scaled_row(rows, row, gain), _scaled_row(rows, row + 1, gain)
-                c, d = _scaled_row(rows, row + 2, gain), _scaled_row(rows, row + 3, gain)
-                scatter(signal, starts, offset + row, (a, b, c, d))
+                p, q = _scaled_row(rows, row, gain), _scaled_row(rows, row + 1, gain)
+                r, s = _scaled_row(rows, row + 2, gain), _scaled_row(rows, row + 3, gain)
+                scatter(signal, starts, offset + row, (p, q, r, s))
 
 
 def polyphase_response(gains: np.ndarray) -> Float32Array:

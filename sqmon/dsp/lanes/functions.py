@@ -1,4 +1,4 @@
-"""Logarithms and powers of lanes, good to about the last digit of float32."""
+"""Logarithms and powers of lanes. `log2` and `exp2` are good to about the last digit."""
 
 from sqmon.dsp.arrays import Float32Array
 from sqmon.dsp.jit import inlined_kernel
@@ -29,6 +29,24 @@ def exp2(value: Lanes) -> Lanes:
     series = 0.00961812911 + rest * (0.00133335581 + rest * 0.000154035304)
     series = 1 + rest * (0.693147181 + rest * (0.240226507 + rest * (0.0555041087 + rest * series)))
     return series * bits_to_float((whole + _BIAS) * _MANTISSA_STEPS)
+
+
+# A float's bits are its logarithm with straight lines between octaves. Polynomials bend the lines.
+@inlined_kernel
+def rough_log2(value: Lanes) -> Lanes:
+    """`log2` to within 3e-5, in half the time."""
+    line = float_to_bits(value) * (1 / _MANTISSA_STEPS) - _BIAS
+    x = line - floor(line)
+    bend = 0.415608295 + x * (-0.193580706 + x * 0.0451518803)
+    return line + x * (0.441916953 + x * (-0.709096422 + x * bend))
+
+
+@inlined_kernel
+def rough_exp2(value: Lanes) -> Lanes:
+    """`exp2` to 2 parts in 100,000, in half the time."""
+    x = value - floor(value)
+    line = value + x * (-0.306967016 + x * (0.241374275 + x * (0.0520417096 + x * 0.0135510317)))
+    return bits_to_float(line * _MANTISSA_STEPS + _BIAS * _MANTISSA_STEPS)
 
 
 @inlined_kernel

@@ -35,13 +35,26 @@ def power_spectra(
     work: Float32Array,
     power: Float32Array,
 ) -> None:
-    """Write |X[k]|^2 of eight windowed frames to rows 0 to size/2 of `power`."""
+    """Write |X[k]|^2 of eight windowed frames to rows 0 to size/2 of `power`.
+
+    If `power` has no room for so many, only rows 0 to size/4 are written.
+    """
     transform(plan, signal, starts, window, work)
     half = plan.size // 2
     for k in range(half // 2 + 1):
         low_re, low_im, high_re, high_im = read_bins(plan, work, k)
         store(power, k * LANES, 0.25 * (low_re * low_re + low_im * low_im))
-        store(power, (half - k) * LANES, 0.25 * (high_re * high_re + high_im * high_im))
+        if power.size > half * LANES:
+            store(power, (half - k) * LANES, 0.25 * (high_re * high_re + high_im * high_im))
+
+
+@inlined_kernel
+def rows_for(plan: FftPlan, bands: Bands) -> int:
+    """Return how many rows of `power_spectra` the bands need."""
+    for band in range(bands.first_bins.size):
+        if bands.first_bins[band] + bands.ends[band + 1] - bands.ends[band] > plan.size // 4:
+            return plan.size // 2 + 1
+    return plan.size // 4 + 1
 
 
 @inner_kernel
@@ -73,7 +86,7 @@ def band_powers(
     columns = (starts.size + LANES - 1) // LANES * LANES
     sums = np.empty((bands.first_bins.size, columns), np.float32)
     work = np.empty(plan.size * LANES, np.float32)
-    power = np.empty((plan.size // 2 + 1) * LANES, np.float32)
+    power = np.empty(rows_for(plan, bands) * LANES, np.float32)
     for first in range(0, columns, LANES):
         power_spectra(plan, signal, take_starts(starts, first), window, work, power)
         sum_bands(bands, power, sums, first, columns)

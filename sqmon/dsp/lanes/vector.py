@@ -23,6 +23,7 @@ from sqmon.dsp.lanes.codegen import Lanes as Lanes
 # A short float has 16 bits: no sign, 6 of exponent and 10 of mantissa, for more range than a half.
 _SHORT_RANGE = 2.0**-20, 2.0**43
 _DROPPED_BITS, _LEAST_SHORT = 13, (127 - 20) << 10
+_CACHE_LINE = 64  # bytes
 
 
 @primitive(SINGLE, "lanes")
@@ -53,6 +54,20 @@ def broadcast(code: Code, array: Value, index: Value) -> Lanes:
 def store(code: Code, array: Value, index: Value, value: Lanes) -> None:
     """array[index : index + LANES] = value"""
     code.write(array, index, value)
+
+
+@primitive(types.none, "array", "index", "index")
+def prefetch(code: Code, array: Value, start: Value, stop: Value) -> None:
+    """Bring array[start:stop] toward the L2 cache. What lies outside the array does no harm.
+
+    For memory that is cold, and will be used in an order that the processor cannot foresee.
+    """
+    build = code.builder
+    step = build.udiv(INDEX(_CACHE_LINE), array.itemsize)
+    reading, level_two, data = map(cgutils.int32_t, (0, 2, 1))
+    with cgutils.for_range_slice(build, start, stop, step) as (index, _):
+        place = build.bitcast(build.gep(array.data, [index]), cgutils.voidptr_t)
+        code.call("prefetch.p0", ir.VoidType(), place, reading, level_two, data)
 
 
 @primitive(lambda _: types.none, "shorts", "index", "lanes")

@@ -1,10 +1,14 @@
 """PESQ, as MOS-LQO."""
 
 import math
+from typing import TYPE_CHECKING
 
 from sqmon.measures.measure import Measure
 from sqmon.measures.rates import PesqMode
 from sqmon.measures.window import Window
+
+if TYPE_CHECKING:
+    from sqmon.measures.algorithms.pesq import PesqTrack
 
 SUDDEN_DROP = 0.5  # MOS
 SAME_SCORE = 0.005  # raw, with and without the search for delays
@@ -16,9 +20,9 @@ def raw_score(window: Window, mode: PesqMode) -> float:
     One frame that tips over a threshold of PESQ's frequency compensation, on one side only, can
     cost a healthy window three points. Where a window starts is arbitrary too.
     """
-    from sqmon.measures.algorithms import pesq
+    import sqmon.measures.algorithms.pesq as pesq
 
-    reference, processed, rate = window.pair
+    reference, processed, rate = window.reference, window.processed, window.sample_rate
     aligned = window.aligned or window.history.get((_clear_doubt, mode)) == window.exact_from
     raw = _slide(window, mode) if aligned else math.nan
     if math.isnan(raw):
@@ -26,13 +30,15 @@ def raw_score(window: Window, mode: PesqMode) -> float:
         if not aligned:
             _clear_doubt(window, mode, raw)
     if window.may_move:
-        first, later = pesq.mos_lqo(raw, mode), slice(rate // 100, None)
+        first = mos = pesq.mos_lqo(raw, mode)
         if first <= window.history.get((MEASURE, mode), MEASURE.best) - SUDDEN_DROP:
+            later = slice(rate // 100, None)
             again = pesq.raw_score(
                 reference[later], processed[later], rate, mode, aligned, steady=True
             )
-            raw = again if pesq.mos_lqo(again, mode) > first + SUDDEN_DROP else raw
-        window.history[MEASURE, mode] = pesq.mos_lqo(raw, mode)
+            if (second := pesq.mos_lqo(again, mode)) > first + SUDDEN_DROP:
+                raw, mos = again, second
+        window.history[MEASURE, mode] = mos
     return raw
 
 
@@ -48,21 +54,24 @@ def _clear_doubt(window: Window, mode: PesqMode, searched: float) -> None:
 
 def _slide(window: Window, mode: PesqMode) -> float:
     """Score at no delay, with what earlier windows have left. NaN if that cannot be done."""
-    from sqmon.measures.algorithms.pesq import PesqTrack
-
     if not window.start:  # until then, each window is longer than the last
         return math.nan
-    name = PesqTrack, mode
-    track = window.carried(name, lambda: PesqTrack(window.sample_rate, mode))
+    name = _slide, mode
+    track: PesqTrack | None = window.history.get(name)
+    if track is None:
+        from sqmon.measures.algorithms import pesq
+
+        track = window.history[name] = pesq.PesqTrack(window.sample_rate, mode)
     if name not in window.on_reference:
         window.on_reference[name] = track.reference.hear(window.reference, window.start)
     return track.score_against(window.on_reference[name], window.processed, window.start)
 
 
 def _score(window: Window) -> float:
-    from sqmon.measures.algorithms.pesq import mos_lqo
+    import sqmon.measures.algorithms.pesq as pesq
 
-    return mos_lqo(window.shared(raw_score, window.mode), window.mode)
+    mode = window.mode
+    return pesq.mos_lqo(window.shared(raw_score, mode), mode)
 
 
 MEASURE: Measure = Measure(

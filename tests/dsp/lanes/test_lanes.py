@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sqmon.dsp.jit import kernel
 from sqmon.dsp.lanes import vector
 from sqmon.dsp.lanes.fft import fft_plan, lane_window, transform
-from sqmon.dsp.lanes.functions import exp2, log2
+from sqmon.dsp.lanes.functions import exp2, log2, rough_exp2, rough_log2
 from sqmon.dsp.lanes.spectra import band_powers, correlate, sparse_bands
 from sqmon.dsp.lanes.vector import LANES, TILE, gather, load, scatter, store, take_starts
 
@@ -110,6 +110,20 @@ def test_logarithm_and_power_match_numpy(values):
     log_and_exp(np.array(values, np.float32), 0, logarithms, powers)
     np.testing.assert_allclose(logarithms, np.log2(values), rtol=3e-7, atol=3e-7)
     np.testing.assert_allclose(powers, np.exp2(values), rtol=5e-7)
+
+
+def test_the_rough_logarithm_and_power_keep_their_bounds():
+    @numba.njit
+    def roughly(values, logarithms, powers):
+        for index in range(0, len(values), LANES):
+            store(logarithms, index, rough_log2(load(values, index)))
+            store(powers, index, rough_exp2(load(values, index) - 20))
+
+    values = np.geomspace(1e-6, 100, 80000, dtype=np.float32)
+    logarithms, powers = np.empty((2, len(values)), np.float32)
+    roughly(values, logarithms, powers)
+    np.testing.assert_allclose(logarithms, np.log2(values), rtol=0, atol=3e-5)
+    np.testing.assert_allclose(powers, np.exp2(values - 20), rtol=2e-5)
 
 
 @pytest.mark.skipif(not numba.config.BOUNDSCHECK, reason="needs NUMBA_BOUNDSCHECK=1")

@@ -59,13 +59,13 @@ def test_a_silent_output_is_left_to_the_whole_window():
 
 def test_a_bad_interval_that_stays_the_same_is_correlated_once(monkeypatch):
     pair, track, unknown = damaged(16000), PesqTrack(16000, "wb"), []
-    conclude = disturbance._conclude
+    retry = disturbance._retry
 
     def counting(*arguments):
         unknown.append(list(arguments[-2]["shift"] == UNKNOWN))
-        return conclude(*arguments)
+        return retry(*arguments)
 
-    monkeypatch.setattr(disturbance, "_conclude", counting)
+    monkeypatch.setattr(disturbance, "_retry", counting)
     for start in (192000, 224000):
         track.raw_score(*(side[start : start + 128000] for side in pair), start)
     assert all(unknown[0]) and not all(unknown[1])

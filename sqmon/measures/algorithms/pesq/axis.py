@@ -36,6 +36,7 @@ class Axis(NamedTuple):
     lengths: tuple[int, int]  # of the clean and the degraded signal
     spans: tuple[int, int]  # the same with a guard at each end
     extent: int  # the longer length and the tail
+    size: int  # of a row that holds either signal with all its padding
 
     @classmethod
     @lru_cache(maxsize=16)
@@ -44,12 +45,8 @@ class Axis(NamedTuple):
         guard = GUARD * block
         spans = (clean_length + 2 * guard, degraded_length + 2 * guard)
         extent = max(clean_length, degraded_length) + TAIL * block
-        return cls(block, guard, (clean_length, degraded_length), spans, extent)
-
-    @property
-    def size(self) -> int:
-        """The length of a row that holds either signal with all its padding."""
-        return (self.extent + 2 * self.guard + self.block - 1) // self.block * self.block
+        size = -(-(extent + 2 * guard) // block) * block
+        return cls(block, guard, (clean_length, degraded_length), spans, extent, size)
 
 
 def hann(size: int) -> Float32Array:

@@ -7,10 +7,11 @@ import numpy as np
 from sqmon.dsp.arrays import Float32Array, FloatArray, IntArray
 from sqmon.dsp.jit import allocating_kernel, inner_kernel, plain_int
 from sqmon.dsp.lanes.vector import LANES, spaced_starts
-from sqmon.measures.algorithms.pesq.axis import Axis
+from sqmon.measures.algorithms.pesq.axis import DEGRADED, Axis
 from sqmon.measures.algorithms.pesq.hearing import (
     HOP,
     Ear,
+    Spectra,
     bark_densities,
     lower_disturbances,
 )
@@ -40,9 +41,13 @@ def _marked(symmetric: FloatArray, frame: int) -> bool:
     return bool(min(before, after) > _BAD)
 
 
-@allocating_kernel
-def find_bad_intervals(symmetric: FloatArray) -> np.ndarray:
-    intervals = np.empty(symmetric.size // _SHORTEST, _INTERVAL)
+def room_for_intervals(frames: int) -> np.ndarray:
+    return np.empty(frames // _SHORTEST, _INTERVAL)
+
+
+@inner_kernel
+def find_bad_intervals(symmetric: FloatArray, intervals: np.ndarray) -> int:
+    """Return how many were written."""
     count = first = 0
     for frame in range(symmetric.size):
         if not _marked(symmetric, frame):
@@ -51,7 +56,7 @@ def find_bad_intervals(symmetric: FloatArray) -> np.ndarray:
                 intervals[count].shift = UNKNOWN
                 count += 1
             first = frame + 1
-    return intervals[:count]
+    return count
 
 
 @inner_kernel
@@ -84,8 +89,7 @@ def realign(
     ear: Ear,
     pair: Aligned,
     intervals: np.ndarray,
-    clean: Float32Array,
-    degraded: Float32Array,
+    spectra: Spectra,
     disturbances: FloatArray,
 ) -> None:
     """Score each bad interval again at its shift, and keep what improves."""
@@ -102,5 +106,5 @@ def realign(
             for batch in range(first // LANES, (stop + LANES - 1) // LANES if moving else 0):
                 start = axis.guard + batch * LANES * hop + interval.shift
                 read_compensated(pair, start, plain_int(0), last, samples)
-                bark_densities(ear, samples, spaced_starts(0, hop), work, degraded[batch])
-            lower_disturbances(ear, clean, degraded, first, stop, disturbances)
+                bark_densities(ear, samples, spaced_starts(0, hop), work, spectra[DEGRADED][batch])
+            lower_disturbances(ear, spectra, first, stop, disturbances)

@@ -7,7 +7,15 @@ from numpy.typing import NDArray
 
 from sqmon.dsp.arrays import Float32Array, IntArray
 from sqmon.dsp.jit import brief_kernel, inner_kernel, kernel
-from sqmon.dsp.lanes.vector import LANES, load, load_short, store, store_short, take_starts
+from sqmon.dsp.lanes.vector import (
+    LANES,
+    load,
+    load_short,
+    prefetch,
+    store,
+    store_short,
+    take_starts,
+)
 from sqmon.measures.algorithms.pesq.axis import BACKWARD, FORWARD, GUARD, Axis
 from sqmon.measures.algorithms.pesq.hearing import HOP, Ear, bark_densities
 from sqmon.measures.algorithms.pesq.utterances import Segments
@@ -20,7 +28,7 @@ class Kept(NamedTuple):
     shift: int  # the place in `earlier` of this window's frame 0
     batches: tuple[int, int]  # of this window, which `earlier` has
     scale: float  # for the change of gain
-    later: NDArray[np.uint16]  # to be filled
+    later: NDArray[np.uint16]  # to be filled; it may be `earlier`
     first_later: int  # the batch that it starts with
 
 
@@ -104,6 +112,8 @@ def frame_densities(
 @inner_kernel
 def _exchange(kept: Kept, densities: Float32Array) -> None:
     earlier, later, width = kept.earlier, kept.later, densities.shape[1]
+    prefetch(earlier, 0, earlier.size)
+    prefetch(densities, kept.batches[0] * width, kept.batches[1] * width)
     for band in range(len(earlier)):
         for batch in range(kept.batches[0], kept.batches[1]):
             density = load_short(earlier, band * earlier.shape[1] + kept.shift + batch * LANES)

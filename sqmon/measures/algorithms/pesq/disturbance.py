@@ -6,16 +6,22 @@ from collections.abc import Callable
 import numpy as np
 
 from sqmon.dsp.arrays import Float32Array, FloatArray
-from sqmon.dsp.jit import inner_kernel, kernel, plain_int
+from sqmon.dsp.jit import brief_kernel, inner_kernel, kernel, plain_int
 from sqmon.dsp.lanes.fft import FftPlan
 from sqmon.measures.algorithms.pesq.axis import GUARD, TAIL, Axis, divide
-from sqmon.measures.algorithms.pesq.bad_intervals import Aligned, find_bad_intervals, realign
+from sqmon.measures.algorithms.pesq.bad_intervals import (
+    Aligned,
+    find_bad_intervals,
+    realign,
+    room_for_intervals,
+)
 from sqmon.measures.algorithms.pesq.hearing import (
     ASYMMETRIC,
-    CLEAN_POWER,
+    EMPHASIS,
     HOP,
     SYMMETRIC,
     Ear,
+    Spectra,
     equalise,
     lower_disturbances,
 )
@@ -41,28 +47,33 @@ def score_densities(
     Only bad intervals need the signals: `signals_for` is given them, and may set their shifts.
     """
     first, stop = frames
-    clean, disturbances, intervals = _compare(ear, axis, *densities, stop, segments)
-    plan, pair = shift_plan(axis.block), signals_for(intervals)
-    return _conclude(ear, plan, pair, (clean, densities[1]), disturbances, intervals, first)
+    spectra = *densities, np.empty(len(ear.thresholds), np.float32)
+    disturbances, intervals = np.empty((3, stop)), room_for_intervals(stop)
+    if count := _compare(ear, axis, spectra, segments, disturbances, intervals):
+        intervals = intervals[:count]
+        plan, pair = shift_plan(axis.block), signals_for(intervals)
+        _retry(ear, plan, pair, spectra, intervals, disturbances)
+    nominal_frames = (axis.extent - TAIL * axis.block) // (HOP * axis.block) - 1
+    return _conclude(disturbances, first, nominal_frames)
 
 
 @kernel
 def _compare(
     ear: Ear,
     axis: Axis,
-    clean: Float32Array,
-    degraded: Float32Array,
-    frames: int,
+    spectra: Spectra,
     segments: Segments,
-) -> tuple[Float32Array, FloatArray, np.ndarray]:
-    """Return the equalised clean densities, the frames' disturbances, and the bad intervals."""
-    equalised = equalise(ear, clean, degraded, axis.extent // (HOP * axis.block) - 1)
-    disturbances = np.empty((3, frames), np.float64)
+    disturbances: FloatArray,
+    intervals: np.ndarray,
+) -> int:
+    """Write the response, the frames' disturbances, and the bad intervals, which are counted."""
+    (clean, degraded, response), frames = spectra, disturbances.shape[1]
+    equalise(ear, clean, degraded, axis.extent // (HOP * axis.block) - 1, response)
     for frame in range(frames):
         disturbances[SYMMETRIC, frame] = disturbances[ASYMMETRIC, frame] = math.inf
-    lower_disturbances(ear, equalised, degraded, plain_int(0), frames, disturbances)
+    lower_disturbances(ear, spectra, plain_int(0), frames, disturbances)
     _excuse_repeats(axis.block, segments, disturbances)
-    return equalised, disturbances, find_bad_intervals(disturbances[SYMMETRIC])
+    return find_bad_intervals(disturbances[SYMMETRIC], intervals)
 
 
 @inner_kernel
@@ -99,26 +110,26 @@ def _aggregate(values: FloatArray, first: int, nominal_frames: int) -> float:
 
 
 @kernel
-def _conclude(
+def _retry(
     ear: Ear,
     plan: FftPlan,
     pair: Aligned,
-    densities: tuple[Float32Array, Float32Array],
-    disturbances: FloatArray,
+    spectra: Spectra,
     intervals: np.ndarray,
-    first: int,
-) -> float:
-    """Realign the bad intervals, and sum the disturbances from the `first` frame on."""
-    axis = pair.axis
-    if intervals.size:
-        find_shifts(plan, pair, intervals)
-        realign(ear, pair, intervals, densities[0], densities[1], disturbances)
+    disturbances: FloatArray,
+) -> None:
+    find_shifts(plan, pair, intervals)
+    realign(ear, pair, intervals, spectra, disturbances)
+
+
+@brief_kernel
+def _conclude(disturbances: FloatArray, first: int, nominal_frames: int) -> float:
+    """Sum the disturbances from the `first` frame on."""
     symmetric, asymmetric = disturbances[SYMMETRIC], disturbances[ASYMMETRIC]
-    for frame in range(symmetric.size):  # disturbances count for more in soft frames
-        emphasis = ((disturbances[CLEAN_POWER, frame] + 1e5) / 1e7) ** -0.04
+    for frame in range(symmetric.size):
+        emphasis = disturbances[EMPHASIS, frame]
         symmetric[frame] = min(emphasis * symmetric[frame], _CEILING)
         asymmetric[frame] = min(emphasis * asymmetric[frame], _CEILING)
-    nominal_frames = (axis.extent - TAIL * axis.block) // (HOP * axis.block) - 1
     loss = _SYMMETRIC_WEIGHT * _aggregate(symmetric, first, nominal_frames)
     loss += _ASYMMETRIC_WEIGHT * _aggregate(asymmetric, first, nominal_frames)
     return _BEST_SCORE - loss

@@ -12,7 +12,7 @@ import numpy as np
 from sqmon.dsp.arrays import Float32Array, FloatArray
 from sqmon.dsp.jit import allocating_kernel, inlined_kernel, inner_kernel, plain_int
 from sqmon.dsp.lanes.fft import FftPlan, Starts, fft_plan
-from sqmon.dsp.lanes.functions import exp2, log2
+from sqmon.dsp.lanes.functions import rough_exp2, rough_log2
 from sqmon.dsp.lanes.spectra import Bands, power_spectra, sparse_bands, sum_bands
 from sqmon.dsp.lanes.vector import (
     LANES,
@@ -35,8 +35,10 @@ FRAME = 8  # blocks
 HOP = 4  # blocks
 _RUN = 8  # batches that are summed in float32
 STEADY_HYSTERESIS = 0.1  # 10 dB
-# Rows of disturbances, with a value for each frame. The last is the clean frame's audible power.
-SYMMETRIC, ASYMMETRIC, CLEAN_POWER = range(3)
+# Rows of disturbances, with a value for each frame. The last is its weight: soft frames count more.
+SYMMETRIC, ASYMMETRIC, EMPHASIS = range(3)
+# The clean and the degraded densities, and the response that `equalise` finds for the clean ones.
+Spectra = tuple[Float32Array, Float32Array, Float32Array]
 
 
 class Ear(NamedTuple):
@@ -45,8 +47,8 @@ class Ear(NamedTuple):
     bands: Bands
     thresholds: Float32Array
     exponents: Float32Array
-    loudness_scales: Float32Array
-    widths: Float32Array
+    at_threshold: Float32Array  # what Zwicker's law subtracts
+    widths: Float32Array  # times the scale of loudness
     total_width: float
     hysteresis: float  # 1 in the standard; see `equalise`
 
@@ -64,8 +66,8 @@ def ear_for(rate: int, steady: bool = False) -> Ear:
         sparse_bands(membership * tables.POWER_SCALE[rate] * gains[:, None]),
         thresholds.astype(np.float32),
         exponents.astype(np.float32),
-        (tables.LOUDNESS_SCALE * (2 * thresholds) ** exponents).astype(np.float32),
-        widths.astype(np.float32),
+        ((2 * thresholds) ** exponents).astype(np.float32),
+        (tables.LOUDNESS_SCALE * widths).astype(np.float32),
         float(widths.sum()),
         STEADY_HYSTERESIS if steady else 1.0,
     )
@@ -81,65 +83,50 @@ def bark_densities(
     sum_bands(ear.bands, power, densities, plain_int(0), plain_int(LANES))
 
 
-@inner_kernel
-def _audible_power(thresholds: Float32Array, densities: Float32Array, factor: float) -> Lanes:
-    """The sum of the bands that are more than `factor` times their hearing threshold."""
-    power = splat(0)
-    for band in range(thresholds.size):
-        density = load(densities, band * LANES)
-        power += where_greater(density, factor * broadcast(thresholds, band), density, 0)
-    return power
+@inlined_kernel
+def _above(density: Lanes, least: Lanes) -> Lanes:
+    return where_greater(density, least, density, 0)
 
 
 @allocating_kernel
-def equalise(ear: Ear, clean: Float32Array, degraded: Float32Array, divisor: int) -> Float32Array:
-    """Return the clean densities with the mean frequency response of the degraded ones in speech.
+def equalise(
+    ear: Ear, clean: Float32Array, degraded: Float32Array, divisor: int, response: Float32Array
+) -> None:
+    """Write the gain of each band that gives the clean speech the degraded one's mean spectrum.
 
     Only loud densities count. With hysteresis, one that is nearly loud counts if its twin does.
     """
     thresholds, (batches, width) = ear.thresholds, clean.shape
-    weights, equalised = np.empty(batches * LANES, np.float32), np.empty(clean.shape, np.float32)
-    for batch in range(batches):
-        power = _audible_power(thresholds, clean[batch], 100.0)
-        store(weights, batch * LANES, where_greater(1e7, power, 0, 1 / divisor))
-    sums = np.empty(2 * thresholds.size, np.float64)
+    weights, sums = np.empty(_RUN * LANES, np.float32), np.empty(2 * thresholds.size, np.float64)
     for index in range(sums.size):
         sums[index] = 1000.0
     for first in range(0, batches, _RUN):
+        run = min(_RUN, batches - first)
+        for batch in range(run):
+            power = splat(0)
+            for band in range(thresholds.size):
+                density = load(clean, (first + batch) * width + band * LANES)
+                power += _above(density, 100.0 * broadcast(thresholds, band))
+            store(weights, batch * LANES, where_greater(1e7, power, 0, 1 / divisor))
         for band in range(thresholds.size):
             loud = 100.0 * broadcast(thresholds, band)
             xs = ys = splat(0)
-            for batch in range(first, min(first + _RUN, batches)):
-                place, speech = batch * width + band * LANES, load(weights, batch * LANES)
+            for batch in range(run):
+                place, speech = (first + batch) * width + band * LANES, load(weights, batch * LANES)
                 x, y = load(clean, place), load(degraded, place)
                 least = where_greater(maximum(x, y), loud, ear.hysteresis * loud, loud)
-                xs += speech * where_greater(x, least, x, 0)
-                ys += speech * where_greater(y, least, y, 0)
+                xs, ys = xs + speech * _above(x, least), ys + speech * _above(y, least)
             sums[2 * band] += total(xs)
             sums[2 * band + 1] += total(ys)
-    gains = np.empty(thresholds.size, np.float32)
-    for band in range(gains.size):
-        gains[band] = min(max(sums[2 * band + 1] / sums[2 * band], 0.01), 100.0)
-    for batch in range(batches):
-        for band in range(gains.size):
-            place = batch * width + band * LANES
-            store(equalised, place, broadcast(gains, band) * load(clean, place))
-    return equalised
+    for band in range(thresholds.size):
+        response[band] = min(max(sums[2 * band + 1] / sums[2 * band], 0.01), 100.0)
 
 
-@inner_kernel
-def _loudness(ear: Ear, densities: Float32Array, gains: Lanes, out: Float32Array) -> None:
-    """Zwicker's law, which gives 0 up to the hearing threshold.
-
-    In two short loops the processor overlaps more bands than in one long one.
-    """
-    for band in range(ear.thresholds.size):
-        density = gains * load(densities, band * LANES)
-        excitation = maximum(0.5 + density * (0.5 / broadcast(ear.thresholds, band)), 1)
-        store(out, band * LANES, broadcast(ear.exponents, band) * log2(excitation))
-    for band in range(ear.thresholds.size):
-        compressed = exp2(load(out, band * LANES))
-        store(out, band * LANES, broadcast(ear.loudness_scales, band) * (compressed - 1))
+@inlined_kernel
+def _log_loudness(ear: Ear, band: int, density: Lanes) -> Lanes:
+    """Zwicker's law is 2 to this power, less `at_threshold`. Fainter sounds are not heard."""
+    threshold = broadcast(ear.thresholds, band)
+    return broadcast(ear.exponents, band) * rough_log2(maximum(density, threshold) + threshold)
 
 
 @inlined_kernel
@@ -155,16 +142,24 @@ def _asymmetry(ratio: Lanes) -> Lanes:
 def _disturbance_sums(
     ear: Ear, clean: Float32Array, degraded: Float32Array, gains: Lanes, work: Float32Array
 ) -> tuple[Lanes, Lanes]:
-    """Sum over bands: the squared disturbance, and the disturbance weighted by its asymmetry."""
-    _loudness(ear, clean, splat(1), work)
-    _loudness(ear, degraded, gains, work[clean.size :])
-    squares = asymmetric = splat(0)
-    for band in range(ear.thresholds.size):
+    """Sum over bands: the squared disturbance, and the disturbance weighted by its asymmetry.
+
+    In short loops the processor overlaps more bands than in one long one.
+    """
+    bands, width = ear.thresholds.size, degraded.size
+    for band in range(bands):
         row = band * LANES
-        clean_loudness, degraded_loudness = load(work, row), load(work, clean.size + row)
-        masked = 0.25 * minimum(clean_loudness, degraded_loudness)
-        heard = maximum(absolute(degraded_loudness - clean_loudness) - masked, 0)
-        disturbance = broadcast(ear.widths, band) * heard
+        store(work, row, _log_loudness(ear, band, load(clean, row)))
+        store(work, width + row, _log_loudness(ear, band, gains * load(degraded, row)))
+    for band in range(bands):
+        row = band * LANES
+        x, y = rough_exp2(load(work, row)), rough_exp2(load(work, width + row))
+        masked = 0.25 * maximum(minimum(x, y) - broadcast(ear.at_threshold, band), 0)
+        store(work, row, broadcast(ear.widths, band) * maximum(absolute(y - x) - masked, 0))
+    squares = asymmetric = splat(0)
+    for band in range(bands):
+        row = band * LANES
+        disturbance = load(work, row)
         squares += disturbance * disturbance
         # Added energy disturbs more than missing energy.
         ratio = (gains * load(degraded, row) + 50) / (load(clean, row) + 50)
@@ -173,20 +168,24 @@ def _disturbance_sums(
 
 
 @allocating_kernel
-def lower_disturbances(
-    ear: Ear, clean: Float32Array, degraded: Float32Array, first: int, stop: int, out: FloatArray
-) -> None:
+def lower_disturbances(ear: Ear, spectra: Spectra, first: int, stop: int, out: FloatArray) -> None:
     """Score the frames [first, stop), and keep each result that is lower than the one in `out`.
 
     The degraded frames are first brought to the power of the clean ones, by a smoothed gain.
     """
-    gains, gain = np.empty(LANES, np.float32), 1.0
-    work = np.empty(2 * clean.shape[1], np.float32)
+    clean, degraded, response = spectra
+    gains, gain, width = np.empty(LANES, np.float32), 1.0, clean.shape[1]
+    equalised, work = np.empty(width, np.float32), np.empty(2 * width, np.float32)
     for batch in range(first // LANES, (stop + LANES - 1) // LANES):
-        clean_power = _audible_power(ear.thresholds, clean[batch], 1.0)
-        ratios = (clean_power + 5000) / (
-            _audible_power(ear.thresholds, degraded[batch], 1.0) + 5000
-        )
+        clean_power = degraded_power = splat(0)
+        for band in range(response.size):
+            place, threshold = batch * width + band * LANES, broadcast(ear.thresholds, band)
+            density = broadcast(response, band) * load(clean, place)
+            store(equalised, band * LANES, density)
+            clean_power += _above(density, threshold)
+            degraded_power += _above(load(degraded, place), threshold)
+        ratios = (clean_power + 5000) / (degraded_power + 5000)
+        emphasis = rough_exp2(-0.04 * rough_log2((clean_power + 1e5) * 1e-7))
         frames = range(max(first, batch * LANES), min(stop, (batch + 1) * LANES))
         store(gains, 0, 1)
         for frame in frames:
@@ -194,10 +193,10 @@ def lower_disturbances(
             gain = 0.2 * gain + 0.8 * ratio if frame else ratio
             gains[frame % LANES] = min(max(gain, 3e-4), 5.0)
         squares, asymmetric = _disturbance_sums(
-            ear, clean[batch], degraded[batch], load(gains, 0), work
+            ear, equalised, degraded[batch], load(gains, 0), work
         )
         for frame in frames:
             symmetric = math.sqrt(ear.total_width * lane(squares, frame % LANES))
             out[SYMMETRIC, frame] = min(out[SYMMETRIC, frame], symmetric)
             out[ASYMMETRIC, frame] = min(out[ASYMMETRIC, frame], lane(asymmetric, frame % LANES))
-            out[CLEAN_POWER, frame] = lane(clean_power, frame % LANES)
+            out[EMPHASIS, frame] = lane(emphasis, frame % LANES)

@@ -18,7 +18,7 @@ from sqmon.dsp.lanes.filters import (
     polyphase_response,
 )
 from sqmon.dsp.lanes.spectra import Bands, band_powers, sparse_bands
-from sqmon.dsp.lanes.vector import LANES, absolute, largest, load, maximum, splat, store
+from sqmon.dsp.lanes.vector import LANES, absolute, largest, load, maximum, prefetch, splat, store
 from sqmon.measures.algorithms.pesq import tables
 from sqmon.measures.algorithms.pesq.axis import (
     BLOCKS_PER_SECOND,
@@ -130,6 +130,8 @@ def band_energy(
     for frame in range(first, stop):
         starts[count] = frame * hop - meter.overlap - start
         count += starts[count] < 0 or start + starts[count] + size > known
+    for index in range(count if known else 0):
+        prefetch(signal, starts[index], starts[index] + hop)
     new = band_powers(meter.plan, signal, starts[:count], meter.window, meter.band)
     for index in range(count):
         energies[(start + starts[index] + meter.overlap) // hop % energies.size] = new[0, index]

@@ -4,14 +4,15 @@ Level and equalisation belong to a whole window, but a frame's Bark densities de
 only by its gain and near its edges.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sqmon.dsp.arrays import Float32Array
 from sqmon.dsp.lanes.vector import LANES
-from sqmon.measures.algorithms.pesq.axis import NO_DELAYS, Axis
+from sqmon.measures.algorithms.pesq.axis import BLOCKS_PER_SECOND, NO_DELAYS, Axis
 from sqmon.measures.algorithms.pesq.densities import (
     NO_DENSITIES,
     Kept,
@@ -67,7 +68,8 @@ class Heard:
             heard[low:start], heard[stop:high] = beside
 
 
-class _Earlier(NamedTuple):
+@dataclass(slots=True)
+class _Earlier:
     """What is left of the latest window on a grid."""
 
     start: int
@@ -76,11 +78,44 @@ class _Earlier(NamedTuple):
     densities: NDArray[np.uint16]  # [band, frame], as short floats
 
 
+@dataclass(frozen=True, slots=True)
+class _Layout:
+    """Which of a window's batches of frames pass from an earlier window, and to a later one."""
+
+    axis: Axis
+    shift: int  # the place of its frame 0 among the earlier densities
+    first: int  # of the batches that those have
+    stop: int
+    gap: tuple[int, int]  # the samples that no other batch hears
+    first_later: int
+    inner: int  # the first batch that hears the window's end
+
+
+@lru_cache(maxsize=64)  # a steady stream has two
+def _layout(
+    length: int, rate: int, ringing: int, moved: int, first_kept: int, kept: int, head: int
+) -> _Layout:
+    """For a window so many frames on from one that has left `kept` of them."""
+    axis = Axis.of(length, length, rate)
+    hop = HOP * axis.block
+    batch = LANES * hop
+    # The batches that the window's edges leave untouched.
+    margin, inner = -(-ringing // batch), (length - ringing - hop) // batch
+    shift = moved - first_kept
+    first, stop = max(margin, -(shift // LANES)), min((kept - shift) // LANES, inner)
+    gap = (max(first, head) + margin) * batch, (stop - margin) * batch
+    first_later = margin + moved // LANES  # the next window is likely to move on as far
+    return _Layout(
+        axis, shift, first, stop, gap if gap[0] < gap[1] else NO_SPAN, first_later, inner
+    )
+
+
 class SideTrack:
     """Holds no audio. The audio at a position must never change."""
 
     def __init__(self, rate: int, mode: PesqMode) -> None:
         self._rate, self._ear = rate, ear_for(rate)
+        self._hop = HOP * rate // BLOCKS_PER_SECOND
         self._meter, self._filters = level_meter(rate, live=True), input_filter(rate, mode)
         self._span = range(0)
         self._energies = np.empty(0)
@@ -95,28 +130,25 @@ class SideTrack:
         """
         if (energy := self._band_energy(signal, start)) < _LEAST_ENERGY:
             return None
-        axis = Axis.of(len(signal), len(signal), self._rate)
-        hop, ringing, gain = HOP * axis.block, self._filters.ringing, level_gain(energy, axis)
-        batch = LANES * hop
-        # The batches that the window's edges leave untouched.
-        margin, inner = -(-ringing // batch), (len(signal) - ringing - hop) // batch
-        earlier = self._take(start, hop) or _Earlier(start, gain, 0, NO_DENSITIES)
-        moved = (start - earlier.start) // hop
-        shift = moved - earlier.first
-        first = max(margin, -(shift // LANES))
-        stop = min((earlier.densities.shape[1] - shift) // LANES, inner)
-        gap = (max(first, 0 if frames else _HEAD) + margin) * batch, (stop - margin) * batch
-        heard = Heard(self._filters, axis, signal, gain, gap if gap[0] < gap[1] else NO_SPAN)
+        earlier = self._take(start)
+        moved, head = (start - earlier.start) // self._hop, 0 if frames else _HEAD
+        filters, shorts = self._filters, earlier.densities
+        held = shorts.shape[1]
+        layout = _layout(len(signal), self._rate, filters.ringing, moved, earlier.first, held, head)
+        gain = level_gain(energy, layout.axis)
+        heard = Heard(filters, layout.axis, signal, gain, layout.gap)
         heard.frames = loud, count = frames or _find_frames(heard)
         if count <= loud:
             return None
-        first_later = margin + moved // LANES  # the next window is likely to move on as far
-        columns = max(min(inner, count // LANES) - first_later, 0) * LANES
-        later = np.empty((len(self._ear.thresholds), columns), np.uint16)
-        batches, scale = (first, min(stop, count // LANES)), (gain / earlier.gain) ** 2
-        kept = Kept(earlier.densities, shift, batches, scale, later, first_later)
-        heard.densities = frame_densities(self._ear, axis, heard.row, NO_DELAYS, count, kept)
-        self._grids[start % hop] = _Earlier(start, gain, first_later * LANES, later)
+        whole = count // LANES
+        columns = max(min(layout.inner, whole) - layout.first_later, 0) * LANES
+        later = shorts  # which are read before any is written over
+        if columns != held:
+            later = np.empty((len(self._ear.thresholds), columns), np.uint16)
+        batches, scale = (layout.first, min(layout.stop, whole)), (gain / earlier.gain) ** 2
+        kept = Kept(shorts, layout.shift, batches, scale, later, layout.first_later)
+        heard.densities = frame_densities(self._ear, layout.axis, heard.row, NO_DELAYS, count, kept)
+        self._grids[start % self._hop] = _Earlier(start, gain, layout.first_later * LANES, later)
         return heard
 
     def _band_energy(self, signal: Float32Array, start: int) -> float:
@@ -126,11 +158,11 @@ class SideTrack:
             self._energies, known = level_frames(self._meter, len(signal)), 0
         return band_energy(self._meter, signal, start, known, self._energies)
 
-    def _take(self, start: int, hop: int) -> _Earlier | None:
-        kept = self._grids.pop(start % hop, None)
+    def _take(self, start: int) -> _Earlier:
+        kept = self._grids.pop(start % self._hop, None)
         if len(self._grids) == _GRIDS:
             del self._grids[next(iter(self._grids))]
-        return kept if kept and kept.start <= start else None
+        return kept if kept and kept.start <= start else _Earlier(start, 1.0, 0, NO_DENSITIES)
 
 
 def _find_frames(clean: Heard) -> tuple[int, int]:

@@ -39,11 +39,10 @@ class PesqTrack:
         hop, seen = HOP * axis.block, []
 
         def signals_for(intervals: np.ndarray) -> Aligned:
-            if len(intervals):
-                seen.append(intervals)
-                self._recall_shifts(intervals, start, hop)
-                _fill(clean, intervals[intervals["shift"] == UNKNOWN], hop)
-                _fill(degraded, intervals[intervals["shift"] != 0], hop)
+            seen.append(intervals)
+            self._recall_shifts(intervals, start, hop)
+            _fill(clean, intervals[intervals["shift"] == UNKNOWN], hop)
+            _fill(degraded, intervals[intervals["shift"] != 0], hop)
             return Aligned(axis, clean.row, degraded.row, NO_DELAYS)
 
         score = score_densities(self._ear, axis, densities, clean.frames, _ONE_SEGMENT, signals_for)
