@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from sqmon.dsp.arrays import Float32Array, FloatArray
+from sqmon.dsp.arrays import Float32Array, FloatArray, IntArray
 from sqmon.dsp.framing import FrameGrid, Signal
 from sqmon.dsp.jit import inner_kernel, kernel
 from sqmon.dsp.lanes.fft import FftPlan, fft_plan, lane_window
-from sqmon.dsp.lanes.spectra import Bands, power_spectra, sparse_bands, sum_bands
-from sqmon.dsp.lanes.vector import LANES, Lanes, load, maximum, spaced_starts, splat, sqrt, store
+from sqmon.dsp.lanes.spectra import Bands, power_spectra, rows_for, sparse_bands, sum_bands
+from sqmon.dsp.lanes.vector import LANES, Lanes, load, maximum, splat, sqrt, store, take_starts
 
 # Centre and width in hertz. They are the same at every rate, so they end near 3.8 kHz.
 # fmt: off
@@ -41,23 +41,23 @@ class Spectra(NamedTuple):
 
 
 def analyse(
-    reference: Signal, processed: Signal, grid: FrameGrid, frames: int, shares: bool
+    reference: Signal, processed: Signal, grid: FrameGrid, starts: IntArray, shares: bool
 ) -> Spectra:
-    """Analyse the first `frames` frames in float32. Unless asked for, `shares` has no frames."""
-    columns = frames + -frames % LANES
+    """Analyse the frames at `starts` in float32. Unless asked for, `shares` has no frames."""
+    columns = len(starts) + -len(starts) % LANES
     spectra = Spectra(
         np.empty((2, BANDS, columns), np.float32),
         np.empty((2, BANDS, columns if shares else 0), np.float32),
     )
     sides = np.asarray(reference, np.float32), np.asarray(processed, np.float32)
-    _analyse(sides, grid.hop, *_tables(grid), *spectra)
+    _analyse(sides, starts, *_tables(grid), *spectra)
     return spectra
 
 
-def precise_shares(signal: Signal, grid: FrameGrid, frames: int) -> FloatArray:
+def precise_shares(signal: Signal, grid: FrameGrid, starts: IntArray) -> FloatArray:
     """Return one side's shares as [band, frame] in float64, which takes several times longer."""
     size = _dft_size(grid)
-    windowed = sliding_window_view(signal, grid.length)[:: grid.hop][:frames] * grid.window
+    windowed = sliding_window_view(signal, grid.length)[starts] * grid.window
     magnitudes = np.abs(np.fft.rfft(windowed, size)[:, :-1])
     sums = np.maximum(magnitudes.sum(axis=1), _LEAST_SUM)
     # `@` would wake all of BLAS's threads.
@@ -86,7 +86,7 @@ def _tables(grid: FrameGrid) -> tuple[FftPlan, Float32Array, Bands]:
 @kernel
 def _analyse(
     sides: tuple[Float32Array, Float32Array],
-    hop: int,
+    starts: IntArray,
     plan: FftPlan,
     window: Float32Array,
     bands: Bands,
@@ -95,11 +95,11 @@ def _analyse(
 ) -> None:
     columns, bins = powers.shape[2], plan.size // 2
     work = np.empty(plan.size * LANES, np.float32)
-    spectra = np.empty((bins + 1) * LANES, np.float32)
+    spectra = np.empty((bins + 1 if shares.size else rows_for(plan, bands)) * LANES, np.float32)
     for side in range(2):
         side_powers, side_shares = powers[side], shares[side]
         for first in range(0, columns, LANES):
-            power_spectra(plan, sides[side], spaced_starts(first * hop, hop), window, work, spectra)
+            power_spectra(plan, sides[side], take_starts(starts, first), window, work, spectra)
             sum_bands(bands, spectra, side_powers, first, columns)
             if shares.size:
                 summed = _take_magnitudes(spectra, bins)

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sqmon.dsp.arrays import FloatArray
+from sqmon.dsp.arrays import FloatArray, IntArray
 from sqmon.dsp.framing import EPS, FrameGrid, Signal
 from sqmon.dsp.jit import REORDER, allocating_kernel, kernel
 
-_LAGS_AT_ONCE = 9
+_LAGS_AT_ONCE = 8
 
 
 class Prediction(NamedTuple):
@@ -22,40 +22,45 @@ class Prediction(NamedTuple):
     excess: FloatArray  # [frame]: how much more the processed side's leaves of the reference
 
 
-def predict(reference: Signal, processed: Signal, grid: FrameGrid, frames: int) -> Prediction:
-    """Fit filters of order 10 below 10 kHz, otherwise 16, to the first `frames` frames."""
-    order = 10 if grid.rate < 10000 else 16
+def predict(reference: Signal, processed: Signal, grid: FrameGrid, starts: IntArray) -> Prediction:
+    """Fit filters of order 10 below 10 kHz, otherwise 16, to the frames at `starts`."""
+    order, frames = 10 if grid.rate < 10000 else 16, len(starts)
     correlations = np.empty((2, order + 1, frames))
     prediction = Prediction(np.empty_like(correlations), np.empty((2, frames)), np.empty(frames))
-    _autocorrelate(reference, processed, grid.window, grid.hop, correlations)
+    _autocorrelate(reference, processed, grid.window, starts, correlations)
     _fit(correlations, *prediction)
     return prediction
 
 
 @kernel(fastmath=REORDER)
 def _autocorrelate(
-    reference: Signal, processed: Signal, window: FloatArray, hop: int, correlations: FloatArray
+    reference: Signal,
+    processed: Signal,
+    window: FloatArray,
+    starts: IntArray,
+    correlations: FloatArray,
 ) -> None:
     """r[k] = sum of s[n] s[n + k], for each windowed frame s of a signal that is offset by EPS."""
     _, lags, frames = correlations.shape
-    length = (len(window) + 2 + 15) // 16 * 16  # padding with zeros spares the loop a scalar tail
+    length = (len(window) + 15) // 16 * 16  # padding with zeros spares the loop a scalar tail
     padded = np.zeros(8 + length + lags + _LAGS_AT_ONCE)
-    frame, earlier = padded[8:], padded[6:]
+    frame, earlier = padded[8:], padded[7:]
     for side in range(2):
         for m in range(frames):
-            samples = (processed if side else reference)[m * hop :]
+            samples, energy = (processed if side else reference)[starts[m] :], 0.0
             for n in range(len(window)):
-                frame[n] = (samples[n] + EPS) * window[n]
-            for lag in range(0, lags, _LAGS_AT_ONCE):
+                sample = (samples[n] + EPS) * window[n]
+                frame[n], energy = sample, energy + sample * sample
+            correlations[side, 0, m] = energy
+            for lag in range(1, lags, _LAGS_AT_ONCE):
                 later = frame[lag:]
-                r0 = r1 = r2 = r3 = r4 = r5 = r6 = r7 = r8 = 0.0
-                for n in range(length):  # reading is the limit, and six samples give nine lags
-                    a, b, c = earlier[n + 2], earlier[n + 1], earlier[n]
-                    x, y, z = later[n], later[n + 3], later[n + 6]
-                    r0, r1, r2 = r0 + a * x, r1 + b * x, r2 + c * x
-                    r3, r4, r5 = r3 + a * y, r4 + b * y, r5 + c * y
-                    r6, r7, r8 = r6 + a * z, r7 + b * z, r8 + c * z
-                sums = (r0, r1, r2, r3, r4, r5, r6, r7, r8)
+                r0 = r1 = r2 = r3 = r4 = r5 = r6 = r7 = 0.0
+                for n in range(length):  # six samples give eight lags
+                    a, b = earlier[n + 1], earlier[n]
+                    w, x, y, z = later[n], later[n + 2], later[n + 4], later[n + 6]
+                    r0, r1, r2, r3 = r0 + a * w, r1 + b * w, r2 + a * x, r3 + b * x
+                    r4, r5, r6, r7 = r4 + a * y, r5 + b * y, r6 + a * z, r7 + b * z
+                sums = (r0, r1, r2, r3, r4, r5, r6, r7)
                 for k in range(min(_LAGS_AT_ONCE, lags - lag)):
                     correlations[side, lag + k, m] = sums[k]
 

@@ -119,7 +119,8 @@ class Measure:
 
     def clamp(self, value: float) -> float:
         """Bound a decibel value for metrics and reports."""
-        return min(max(value, -DECIBEL_LIMIT), DECIBEL_LIMIT) if self.unit == "dB" else value
+        is_beyond = self.unit == "dB" and abs(value) > DECIBEL_LIMIT
+        return math.copysign(DECIBEL_LIMIT, value) if is_beyond else value
 
     def floor_in(self, mode: str | None) -> float | None:
         return self.mode_floors.get(mode or "", self.floor)

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from sqmon.dsp.arrays import BoolArray, Float32Array
 from sqmon.errors import MeasureError
-from sqmon.measures.algorithms.framewise import pool_window
 from sqmon.measures.rates import PesqMode
 from sqmon.measures.registry import SCORES
 from sqmon.measures.window import Window
@@ -22,21 +21,20 @@ class WindowResult(NamedTuple):
 
 def score_window(window: Window, keys: Iterable[str]) -> WindowResult:
     """A measure that fails costs only that measure."""
-    result = WindowResult({}, {}, {})
-    window.measures = tuple(SCORES[key] for key in keys)
+    scores, failures = {}, {}
+    window.measures = tuple(map(SCORES.__getitem__, keys))
     for measure in window.measures:
         try:
             value = measure.clamp(window.score(measure))
             if not math.isfinite(value):
                 raise MeasureError(f"{measure.title} came out as {value}.")
-            if measure.per_frame and measure.frames:
-                result.frames[measure.key] = window.shared(pool_window, *measure.frames())[1]
-            result.scores[measure.key] = value
+            scores[measure.key] = value
         except (Exception, SystemExit) as error:
-            result.failures[measure.key] = (
+            window.frames.pop(measure.key, None)
+            failures[measure.key] = (
                 error if isinstance(error, Exception) else MeasureError(f"it called {error!r}")
             )
-    return result
+    return WindowResult(scores, window.frames, failures)
 
 
 class SlidingScorer:
@@ -60,8 +58,9 @@ class SlidingScorer:
     ) -> Window:
         """Return the window that begins at sample `start` of the stream, for `score_window`.
 
-        The audio at a position must never change. Windows may overlap or leave gaps, and their
-        measures may vary. Frames lie at multiples of their hop from position 0.
+        The audio at a position must never change, nor whether it is speech. Windows may overlap or
+        leave gaps, and their measures may vary. Frames lie at multiples of their hop from
+        position 0.
         """
         return Window(
             reference,

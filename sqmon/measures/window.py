@@ -9,7 +9,7 @@ from sqmon.errors import MeasureError, ScoringError
 from sqmon.measures.rates import PesqMode, default_pesq_mode
 
 if TYPE_CHECKING:
-    from sqmon.dsp.arrays import BoolArray
+    from sqmon.dsp.arrays import BoolArray, Float32Array
     from sqmon.dsp.framing import Signal
     from sqmon.measures.checks import Pair
     from sqmon.measures.measure import Measure
@@ -43,7 +43,8 @@ class Window:
     start: int = 0  # the position of its first sample in the stream
     history: dict[Any, Any] = field(default_factory=dict)  # from the stream's last window; no audio
     on_reference: dict[Any, Any] = field(default_factory=dict)  # work that any output could share
-    _results: dict[Any, Any] = field(default_factory=dict, init=False)
+    done: dict[Any, Any] = field(default_factory=dict, init=False)  # work on this window alone
+    frames: "dict[str, Float32Array]" = field(default_factory=dict, init=False)  # see WindowResult
 
     @property
     def pair(self) -> "Pair":
@@ -57,9 +58,9 @@ class Window:
 
     def shared(self, work: Callable[..., Result], *arguments: Any) -> Result:
         """Return `work(window, *arguments)`, which is done once however many measures ask."""
-        result: Result = self._results.get(name := (work, arguments), _NOT_YET)
+        result: Result = self.done.get(name := (work, arguments), _NOT_YET)
         if result is _NOT_YET:
-            result = self._results[name] = work(self, *arguments)
+            result = self.done[name] = work(self, *arguments)
         return result
 
     def carried(self, name: object, make: Callable[[], Result]) -> Result:
@@ -72,8 +73,9 @@ class Window:
     def score(self, measure: "Measure") -> float:
         """Return a measure's score, unclamped. What is no number raises `MeasureError`."""
         window = self
-        if "reference" in measure.needs:
-            self.shared(_require_signal)
+        if "reference" in measure.needs and _require_signal not in self.done:
+            _require_signal(self.reference)
+            self.done[_require_signal] = True
         if "input" in measure.needs:
             if self.input is None or not len(self.input):
                 raise ScoringError("this measure needs the input signal, and there is none.")
@@ -99,10 +101,10 @@ class Window:
         )
 
 
-def _require_signal(window: Window) -> None:
+def _require_signal(reference: "Signal") -> None:
     from sqmon.measures.checks import require_signal
 
-    require_signal(window.reference)
+    require_signal(reference)
 
 
 def _where_input_is(window: Window) -> Window:

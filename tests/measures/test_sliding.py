@@ -115,7 +115,7 @@ def test_a_step_analyses_only_the_new_second_and_only_once(monkeypatch):
     )
     third_octaves = spy(monkeypatch, envelopes, "_analyse")
     assert not window(scorer, keys, pair, RATE, 8 * RATE).failures
-    assert [call[3] for call in predictions + spectra] == [134, 134]
+    assert [len(call[3]) for call in predictions + spectra] == [134, 134]
     ((*_, stale, _),) = third_octaves
     assert 50 < len(stale) < 110
 
@@ -156,6 +156,24 @@ def test_only_frames_in_which_the_reference_speaks_are_pooled(start):
         spoken = values[inside][speaking[middles[inside] // 80]]
         assert result.scores[key] == pytest.approx(definitions.pool(key, spoken), abs=1e-3)
         assert len(result.frames[key]) == len(spoken)
+
+
+@pytest.mark.kernels
+def test_sliding_over_pauses_analyses_only_speech_and_reports_each_frame_once(monkeypatch):
+    pair, scorer, reported = noisy_pair(7), SlidingScorer(RATE), []
+    speaking = np.repeat(np.random.default_rng(0).random(140) < 0.6, 10)
+    predictions, analysed = spy(monkeypatch, lpc, "predict"), 0
+    for start in range(0, 5 * RATE, RATE):
+        where, cells = (FRAME_KEYS, pair, start, 3 * RATE), speaking[start // 80 :][:600]
+        alone = window(SlidingScorer(RATE), *where, speaking=cells)
+        predictions.clear()
+        result = window(scorer, *where, speaking=cells)
+        assert result.scores == alone.scores
+        analysed += sum(len(call[3]) for call in predictions)
+        reported += result.frames["llr"].tolist()
+    times, values = frames("llr", *pair)
+    assert reported == values[speaking[np.rint(times * RATE).astype(int) // 80]].tolist()
+    assert analysed == len(reported)
 
 
 def test_a_window_without_speech_has_no_scores_and_does_no_harm():

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from numpy.typing import ArrayLike
 
 from sqmon.dsp.resample import resample
-from sqmon.measures.algorithms.framewise import FrameMeasure, FrameTrack, advance
+from sqmon.measures.algorithms.framewise import FrameMeasure, FrameTrack
 from sqmon.measures.algorithms.llr import LLR_UNCAPPED
 from sqmon.measures.algorithms.segsnr import SEGSNR_30_MS
 from sqmon.measures.algorithms.wss import WSS
@@ -40,9 +40,9 @@ def composite(reference: ArrayLike, processed: ArrayLike, sample_rate: int) -> C
     rate = 8000 if pair.rate == 8000 else 16000
     clean, output = (resample(signal, pair.rate, rate) for signal in pair[:2])
     pair = Pair(clean, output, rate)
-    tracks = {part: FrameTrack(part, rate) for part in PARTS}
-    advance(tracks.values(), pair, 0)
-    return combine(pair, partial(raw_score, *pair), lambda part: tracks[part].pool()[0])
+    track = FrameTrack(PARTS, rate)
+    track.advance(clean, output)
+    return combine(pair, partial(raw_score, *pair), lambda part: track.pooled(part)[0])
 
 
 def combine(

@@ -12,14 +12,13 @@ import numpy as np
 
 from sqmon.dsp import polyphase
 from sqmon.dsp.arrays import Float32Array, IntArray
-from sqmon.dsp.framing import hann
+from sqmon.dsp.framing import Signal, hann
 from sqmon.dsp.jit import allocating_kernel, inner_kernel, kernel, plain_int
 from sqmon.dsp.lanes.fft import FftPlan, fft_plan, lane_window
 from sqmon.dsp.lanes.spectra import Bands, power_spectra, sparse_bands, sum_bands
 from sqmon.dsp.lanes.vector import LANES, load, spaced_starts, splat, store, total
 from sqmon.dsp.polyphase import Resampler, resample_span
 from sqmon.errors import NoSpeechError, TooShortError
-from sqmon.measures.checks import Pair
 
 RATE = 10000
 HOP = 128
@@ -65,32 +64,38 @@ class _Hops(NamedTuple):
 class EnvelopeTrack:
     """The envelopes of the latest window of a stream."""
 
-    __slots__ = ("_energies", "_envelopes", "_first", "_resampler")
+    __slots__ = ("_energies", "_envelopes", "_first", "_rate", "_resampler")
 
     def __init__(self, rate: int) -> None:
-        self._resampler = polyphase.design(rate, RATE)
+        self._rate, self._resampler = rate, polyphase.design(rate, RATE)
         self._first = 0  # the number of the frame of _energies[0]
         self._energies = np.empty(0, np.float32)
         self._envelopes = Envelopes(np.empty(0, np.float32), 0)
 
-    def advance(self, pair: Pair, start: int = 0, twin: "EnvelopeTrack | None" = None) -> Envelopes:
-        """Return the envelopes of the window `pair`, which begins at sample `start`.
+    def advance(
+        self,
+        reference: Signal,
+        processed: Signal,
+        start: int = 0,
+        twin: "EnvelopeTrack | None" = None,
+    ) -> Envelopes:
+        """Return the envelopes of the window that begins at sample `start`.
 
         A `twin` has just taken the same reference with another output, and spares that half.
         """
-        resampler, length = self._resampler, len(pair.reference)
+        resampler, length = self._resampler, len(reference)
         first = -(-polyphase.outputs_before(resampler, start) // HOP)
         count = (polyphase.outputs_before(resampler, start + length) - FRAME - 1) // HOP + 1 - first
         if count <= SEGMENT:
             raise TooShortError(
                 f"the audio is too short: it has {length} samples, but STOI and ESTOI need at "
-                f"least {math.ceil(_LEAST_SECONDS * pair.rate)} ({_LEAST_SECONDS} s of speech)."
+                f"least {math.ceil(_LEAST_SECONDS * self._rate)} ({_LEAST_SECONDS} s of speech)."
             )
         shift = first - self._first
         earlier = self._energies if shift >= 0 else self._energies[:0]
         known = earlier[shift:-1][:count]  # the last frame may have lacked the filter's tail
         slots = min(count - len(known) + LANES, _MOST_HOPS_HELD)
-        clean, output = (_hops(signal, start, first, slots) for signal in pair[:2])
+        clean, output = _hops(reference, start, first, slots), _hops(processed, start, first, slots)
 
         energies = (
             twin._energies if twin else _frame_energies(resampler, clean, _WINDOW, known, count)

@@ -23,7 +23,7 @@ def estoi(reference: ArrayLike, processed: ArrayLike, sample_rate: int) -> float
     Source: Jensen and Taal, IEEE/ACM TASLP 24(11), 2016.
     """
     pair = check_pair(reference, processed, sample_rate)
-    return estoi_of(EnvelopeTrack(pair.rate).advance(pair))
+    return estoi_of(EnvelopeTrack(pair.rate).advance(pair.reference, pair.processed))
 
 
 def estoi_of(envelopes: Envelopes) -> float:

@@ -1,19 +1,18 @@
 """What the frame measures share: blocks of analysed frames, and tracks of frame values."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from sqmon.dsp import critical_bands, lpc
-from sqmon.dsp.arrays import BoolArray, Float32Array, FloatArray
+from sqmon.dsp.arrays import BoolArray, Float32Array, FloatArray, IntArray
 from sqmon.dsp.cells import CELLS_PER_SECOND
 from sqmon.dsp.framing import FrameGrid, Signal, grid_30_ms
 from sqmon.dsp.jit import kernel
 from sqmon.errors import NoSpeechError, TooShortError
-from sqmon.measures.algorithms.pooling import pool_frames
+from sqmon.measures.algorithms.pooling import choose_frames, pool_rows
 from sqmon.measures.checks import Pair
 
 if TYPE_CHECKING:
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
 
 _BLOCK_FRAMES = 256  # bounds memory, and keeps a block's arrays in the processor's cache
 _EVERY_FRAME = np.empty(0, np.bool_)
-_NO_VALUES = np.empty(0, np.float32)
+_NO_VALUES = np.empty((0, 0), np.float32)
 
 
 class Frames(NamedTuple):
@@ -32,31 +31,31 @@ class Frames(NamedTuple):
 
 
 class FrameBlock:
-    """Consecutive frames of a pair. Each analysis is made once, when a measure asks for it."""
+    """The frames of a pair at `starts`. Each analysis is made once, when a measure asks for it."""
 
-    __slots__ = ("_prediction", "_shares", "_spectra", "frames", "grid", "processed", "reference")
+    __slots__ = ("_prediction", "_shares", "_spectra", "grid", "processed", "reference", "starts")
 
-    def __init__(self, pair: Pair, offset: int, grid: FrameGrid, frames: int, shares: bool) -> None:
-        span = slice(offset, offset + grid.samples_for(frames))
-        self.reference: Signal = pair.reference[span]
-        self.processed: Signal = pair.processed[span]
+    def __init__(
+        self, reference: Signal, processed: Signal, grid: FrameGrid, starts: IntArray, shares: bool
+    ) -> None:
+        self.reference, self.processed = reference, processed
         if self.reference.dtype != self.processed.dtype:
             self.reference = self.reference.astype(np.float64)
             self.processed = self.processed.astype(np.float64)
-        self.grid, self.frames, self._shares = grid, frames, shares
+        self.grid, self.starts, self._shares = grid, starts, shares
         # Not cached_property: until Python 3.12 it holds one lock for all instances.
         self._prediction: lpc.Prediction | None = None
         self._spectra: critical_bands.Spectra | None = None
 
     def prediction(self) -> lpc.Prediction:
         if self._prediction is None:
-            self._prediction = lpc.predict(self.reference, self.processed, self.grid, self.frames)
+            self._prediction = lpc.predict(self.reference, self.processed, self.grid, self.starts)
         return self._prediction
 
     def spectra(self) -> critical_bands.Spectra:
         if self._spectra is None:
             self._spectra = critical_bands.analyse(
-                self.reference, self.processed, self.grid, self.frames, self._shares
+                self.reference, self.processed, self.grid, self.starts, self._shares
             )
         return self._spectra
 
@@ -72,116 +71,112 @@ class FrameMeasure:
     needs_shares: bool = False
 
     def frames(self, pair: Pair) -> Frames:
-        track = self._track(pair)
-        return Frames(track.grid.centres(len(track.values)), track.values.astype(np.float64))
+        track = FrameTrack((self,), pair.rate)
+        track.advance(pair.reference, pair.processed)
+        values = track.pooled(self)[1]
+        return Frames(track.grid.centres(len(values)), values.astype(np.float64))
 
     def score(self, pair: Pair) -> float:
-        return self._track(pair).pool()[0]
-
-    def _track(self, pair: Pair) -> "FrameTrack":
-        track = FrameTrack(self, pair.rate)
-        advance([track], pair, 0)
-        track.check()
-        return track
+        track = FrameTrack((self,), pair.rate)
+        track.advance(pair.reference, pair.processed)
+        return track.pooled(self)[0]
 
 
 class FrameTrack:
-    """One measure's frame values over the latest window of a stream."""
+    """The frame values of measures that share a grid, over the latest window of a stream."""
 
-    __slots__ = ("_failure", "_first", "_known", "_start", "grid", "measure", "values")
+    def __init__(self, measures: Sequence[FrameMeasure], rate: int) -> None:
+        self.grid = measures[0].grid(rate)
+        self._rows = {measure: row for row, measure in enumerate(measures)}
+        self._shares = any(measure.needs_shares for measure in measures)
+        self._trimmed = np.array([measure.trimmed for measure in measures])
+        self._means = np.empty(len(measures))
+        self._frames = range(0)  # of the window, pooled or not
+        self._values = _NO_VALUES  # [row, pooled frame]
+        self._known = 0  # how many of the pooled frames an earlier window held
+        self._failures: dict[FrameMeasure, Exception] = {}
 
-    def __init__(self, measure: FrameMeasure, rate: int) -> None:
-        self.measure = measure
-        self.grid = measure.grid(rate)
-        self.values = _NO_VALUES
-        self._start = 0  # the window's first sample
-        self._first = 0  # the number of the frame of values[0]
-        self._known = 0  # how many of the values came from earlier windows
-        self._failure: Exception | None = None
+    def advance(
+        self,
+        reference: Signal,
+        processed: Signal,
+        start: int = 0,
+        speaking: BoolArray | None = None,
+    ) -> None:
+        """Take the window that begins at sample `start`. A measure that fails stops no other.
 
-    def check(self) -> None:
-        """Raise what kept this window's values from being computed."""
-        if self._failure is not None:
-            raise self._failure
-
-    def pool(self, speaking: BoolArray | None = None) -> tuple[float, Float32Array]:
-        """Average the frames, or with `speaking` those whose middle lies in a marked cell.
-
-        Return the score, and those of the pooled frames that no earlier window held.
+        With `speaking`, only frames whose middle lies in a marked cell are analysed and pooled.
         """
-        self.check()
-        grid = self.grid
+        grid, before = self.grid, self._frames
+        frames = grid.frames_within(start, len(reference))
+        follows = before.start <= frames.start and before.stop <= frames.stop
+        first_new = before.stop - frames.start if follows else 0
+        offset, scale = frames.start * grid.hop - start, CELLS_PER_SECOND / grid.rate
+        middle = (offset + grid.length // 2 + 0.5) * scale
         cells = _EVERY_FRAME if speaking is None else speaking
-        middle = self._first * grid.hop + grid.length // 2 - self._start + 0.5
-        scale = CELLS_PER_SECOND / grid.rate
-        score, count, news = pool_frames(
-            self.values, self.measure.trimmed, cells, middle * scale, grid.hop * scale, self._known
-        )
+        chosen = np.empty(len(frames), np.int64)
+        known, count = choose_frames(cells, middle, grid.hop * scale, first_new, grid.hop, chosen)
         if not count:
-            raise NoSpeechError(f"the reference has no frame of speech for {self.measure.title}.")
-        return score, news
-
-    def _slide(self, start: int, samples: int) -> range:
-        """Move to a window, keeping the values that it shares. Return the frames to compute."""
-        frames = self.grid.frames_within(start, samples)
-        usable = self._failure is None and frames.start >= self._first
-        known = self.values[frames.start - self._first :] if usable else _NO_VALUES
-        self.values = _resized(known, len(frames))
-        self._start, self._first, self._known = start, frames.start, min(len(known), len(frames))
-        self._failure = None
-        if not frames:
-            least = self.grid.samples_for(2)
-            self._failure = TooShortError(
-                f"the audio is too short: it has {samples} samples, but {self.measure.title} "
-                f"needs at least {least} ({1000 * least / self.grid.rate:.1f} ms)."
-            )
-        return frames[self._known :]
-
-
-def advance(tracks: Iterable[FrameTrack], pair: Pair, start: int) -> None:
-    """Bring tracks to the window `pair`, which begins at sample `start` of their stream.
-
-    Tracks that lack the same frames share one pass. A track that fails does not stop the others.
-    """
-    passes: dict[tuple[FrameGrid, range], list[FrameTrack]] = {}
-    for track in tracks:
-        missing = track._slide(start, len(pair.reference))
-        passes.setdefault((track.grid, missing), []).append(track)
-    for (grid, missing), sharing in passes.items():
-        shares = any(track.measure.needs_shares for track in sharing)
-        for first in missing[::_BLOCK_FRAMES]:
-            count = min(_BLOCK_FRAMES, missing.stop - first)
-            block = FrameBlock(pair, first * grid.hop - start, grid, count, shares)
-            for track in sharing:
-                index = first - track._first
+            self._failures = {
+                each: self._refusal(each, start, len(reference)) for each in self._rows
+            }
+            return
+        failures, values = {}, np.empty((len(self._rows), count), np.float32)
+        reused = 0 if self._failures else _carry_over(self._values, known, values)
+        for first in range(reused, count, _BLOCK_FRAMES):
+            stop = min(first + _BLOCK_FRAMES, count)
+            begin, end = chosen.item(first), chosen.item(stop - 1) + grid.length
+            span, starts = slice(offset + begin, offset + end), chosen[first:stop] - begin
+            block = FrameBlock(reference[span], processed[span], grid, starts, self._shares)
+            for measure, row in self._rows.items():
                 try:
-                    track.measure.fill(block, track.values[index : index + count])
+                    measure.fill(block, values[row, first:stop])
                 except Exception as error:
-                    track._failure = error
+                    failures[measure] = error
+        pool_rows(values, self._trimmed, self._means)
+        self._frames, self._values, self._known, self._failures = frames, values, known, failures
+
+    def pooled(self, measure: FrameMeasure) -> tuple[float, Float32Array]:
+        """Return a measure's score, and those of its pooled frames that no earlier window held."""
+        if measure in self._failures:
+            raise self._failures[measure]
+        row = self._rows[measure]
+        return self._means.item(row), self._values[row, self._known :]
+
+    def _refusal(self, measure: FrameMeasure, start: int, samples: int) -> Exception:
+        if self.grid.frames_within(start, samples):
+            return NoSpeechError(f"the reference has no frame of speech for {measure.title}.")
+        least = self.grid.samples_for(2)
+        return TooShortError(
+            f"the audio is too short: it has {samples} samples, but {measure.title} "
+            f"needs at least {least} ({1000 * least / self.grid.rate:.1f} ms)."
+        )
 
 
 def pool_window(window: "Window", measure: FrameMeasure) -> tuple[float, Float32Array]:
-    """Return what `FrameTrack.pool` does. One pass serves all the window's frame measures."""
-    ready = window.shared(_advanced_tracks)
-    if measure not in ready:
-        wanted = (measure, *(f for m in window.measures if m.frames for f in m.frames()))
-        due = {
-            each: window.carried(each, partial(FrameTrack, each, window.sample_rate))
-            for each in wanted
-            if each not in ready
-        }
-        advance(due.values(), window.pair, window.start)
-        ready |= due
-    return ready[measure].pool(window.speaking)
+    """Return what `FrameTrack.pooled` does. One pass serves the window's measures on a grid."""
+    track: FrameTrack = window.history.get(measure) or _start_track(window, measure)
+    if track not in window.done:
+        track.advance(window.reference, window.processed, window.start, window.speaking)
+        window.done[track] = True
+    return track.pooled(measure)
 
 
-def _advanced_tracks(_: "Window") -> dict[FrameMeasure, FrameTrack]:
-    return {}
+def _start_track(window: "Window", measure: FrameMeasure) -> FrameTrack:
+    wanted = dict.fromkeys([measure, *(f for m in window.measures if m.frames for f in m.frames())])
+    sharing = [each for each in wanted if each.grid is measure.grid and each not in window.history]
+    track = FrameTrack(sharing, window.sample_rate)
+    window.history |= dict.fromkeys(sharing, track)
+    return track
 
 
-@kernel(nogil=False)  # NumPy would release the GIL, which costs more than the copy
-def _resized(values: Float32Array, length: int) -> Float32Array:
-    resized = np.empty(length, np.float32)
-    for index in range(min(length, len(values))):
-        resized[index] = values[index]
-    return resized
+@kernel(nogil=False, _nrt=False)  # NumPy would release the GIL, which costs more than the copy
+def _carry_over(earlier: Float32Array, count: int, values: Float32Array) -> int:
+    """Begin each row with its last `count` earlier values, if it had so many. Return how many."""
+    if count > earlier.shape[1]:
+        return 0
+    for row in range(len(earlier)):
+        source = earlier[row, earlier.shape[1] - count :]
+        for index in range(count):
+            values[row, index] = source[index]
+    return count

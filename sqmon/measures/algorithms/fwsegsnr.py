@@ -44,7 +44,7 @@ def _fill_precisely(block: FrameBlock, values: Float32Array) -> None:
     That is lost in a mean, but not on someone who reads single frames.
     """
     clean, output = (
-        np.pad(precise_shares(side, block.grid, block.frames), ((0, 0), (0, -block.frames % LANES)))
+        np.pad(precise_shares(side, block.grid, block.starts), ((0, 0), (0, -len(values) % LANES)))
         for side in (block.reference, block.processed)
     )
     _frame_snrs(clean.astype(np.float32), (clean - output).astype(np.float32), values)

@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from sqmon.dsp.arrays import BoolArray, Float32Array
+from sqmon.dsp.arrays import BoolArray, Float32Array, FloatArray, IntArray
 from sqmon.dsp.jit import REORDER, kernel
 
 _HIGHEST = 2**31 - 1
 
 
-@kernel(nogil=False)  # a live window takes microseconds: less than handing over the GIL
 def pool_frames(
     values: Float32Array,
     trimmed: bool,
@@ -17,20 +16,47 @@ def pool_frames(
     cells_per_frame: float,
     first_new: int,
 ) -> tuple[float, int, Float32Array]:
-    """Average the frames that lie in a marked cell, or all of them if there are no cells.
+    """Choose among frames that all have values, and pool them.
 
-    `trimmed` leaves out the highest 5%. Return the mean, the number of frames before trimming, and
-    the values of those from `first_new` on.
+    Return the mean, the number of frames before trimming, and the values of those from `first_new`.
     """
-    chosen = np.empty(len(values), np.float32)
+    frames, mean = np.empty(len(values), np.int64), np.empty(1)
+    older, count = choose_frames(cells, first_cell, cells_per_frame, first_new, 1, frames)
+    chosen = values[frames[:count]]
+    pool_rows(chosen[None], np.array([trimmed]), mean)
+    return mean.item(), count, chosen[older:]
+
+
+# On a live window, both kernels take microseconds: less than handing over the GIL.
+@kernel(nogil=False, _nrt=False)
+def choose_frames(
+    cells: BoolArray,
+    first_cell: float,
+    cells_per_frame: float,
+    first_new: int,
+    hop: int,
+    starts: IntArray,
+) -> tuple[int, int]:
+    """Of `len(starts)` frames, list where those in a marked cell start. No cells mark all.
+
+    Return how many of them come before the frame `first_new`, and how many there are.
+    """
     count = older = 0
-    for frame in range(len(values)):
-        chosen[count] = values[frame]
+    for frame in range(len(starts)):
+        starts[count] = frame * hop
         cell = min(int(first_cell + frame * cells_per_frame), len(cells) - 1)
         count += cell < 0 or cells[cell]
         older = count if frame < first_new else older
-    kept = (19 * count + 10) // 20 if trimmed else count
-    return _sum_of_lowest(chosen[:count], kept) / kept, count, chosen[older:count]
+    return older, count
+
+
+@kernel(nogil=False)
+def pool_rows(values: Float32Array, trimmed: BoolArray, means: FloatArray) -> None:
+    """Write the mean of each row. One that is `trimmed` leaves out its highest 5%."""
+    count = values.shape[1]
+    for row in range(len(values)):
+        kept = (19 * count + 10) // 20 if trimmed[row] else count
+        means[row] = _sum_of_lowest(values[row], kept) / kept
 
 
 @kernel(no_cpython_wrapper=True, fastmath=REORDER)

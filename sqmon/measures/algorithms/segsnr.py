@@ -4,7 +4,7 @@ import math
 
 from numpy.typing import ArrayLike
 
-from sqmon.dsp.arrays import Float32Array, FloatArray
+from sqmon.dsp.arrays import Float32Array, FloatArray, IntArray
 from sqmon.dsp.framing import EPS, Signal, grid_25_ms
 from sqmon.dsp.jit import REORDER, kernel
 from sqmon.measures.algorithms.framewise import FrameBlock, FrameMeasure, Frames
@@ -31,19 +31,19 @@ def segsnr_frames(reference: ArrayLike, processed: ArrayLike, sample_rate: int) 
 
 
 def _fill(block: FrameBlock, values: Float32Array) -> None:
-    _frame_snrs(block.reference, block.processed, block.grid.window, block.grid.hop, values)
+    _frame_snrs(block.reference, block.processed, block.grid.window, block.starts, values)
 
 
 @kernel(fastmath=REORDER)
 def _frame_snrs(
-    reference: Signal, processed: Signal, window: FloatArray, hop: int, values: Float32Array
+    reference: Signal, processed: Signal, window: FloatArray, starts: IntArray, values: Float32Array
 ) -> None:
     for frame in range(len(values)):
-        clean, output = reference[frame * hop :], processed[frame * hop :]
+        clean, output = reference[starts[frame] :], processed[starts[frame] :]
         speech = noise = 0.0
         for n in range(len(window)):
-            speech += (window[n] * clean[n]) ** 2
-            noise += (window[n] * (clean[n] - output[n])) ** 2
+            signal, error = window[n] * clean[n], window[n] * (clean[n] - output[n])
+            speech, noise = speech + signal * signal, noise + error * error
         decibels = 10 * math.log10(speech / (noise + EPS) + EPS)
         values[frame] = min(max(decibels, FLOOR_DB), CEILING_DB)
 

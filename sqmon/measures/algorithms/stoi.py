@@ -23,11 +23,12 @@ def stoi(reference: ArrayLike, processed: ArrayLike, sample_rate: int) -> float:
     Source: Taal, Hendriks, Heusdens and Jensen, IEEE TASLP 19(7), 2011.
     """
     pair = check_pair(reference, processed, sample_rate)
-    return stoi_of(EnvelopeTrack(pair.rate).advance(pair))
+    return stoi_of(EnvelopeTrack(pair.rate).advance(pair.reference, pair.processed))
 
 
 def stoi_of(envelopes: Envelopes) -> float:
-    return _summed_correlations(*envelopes, envelopes.segments) / (BANDS * envelopes.segments)
+    segments = envelopes.segments
+    return _summed_correlations(*envelopes, segments) / (BANDS * segments)
 
 
 @inlined_kernel

@@ -1,5 +1,6 @@
 """What several declarations have in common."""
 
+from collections.abc import Callable
 from functools import cache
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
@@ -8,7 +9,8 @@ from sqmon.measures.measure import RATIO_BUCKETS, ROLES, Measure
 from sqmon.measures.window import Window
 
 if TYPE_CHECKING:
-    from sqmon.measures.algorithms.envelopes import Envelopes
+    from sqmon.dsp.arrays import Float32Array
+    from sqmon.measures.algorithms.envelopes import Envelopes, EnvelopeTrack
     from sqmon.measures.algorithms.framewise import FrameMeasure
 
 SEGMENTAL_BUCKETS = (-10, -5, -2.5, 0, 2.5, 5, 7.5, 10, 12.5, 15, 20, 25, 30, 35)
@@ -31,22 +33,26 @@ CORRELATION_BUCKETS = (
 )
 
 
-def frame_measure(kernel: str, **fields: Any) -> Measure:
+def frame_measure(kernel: str, *, key: str, **fields: Any) -> Measure:
     """Declare the mean of a value for each frame. `kernel` names a `FrameMeasure` to import."""
     frames = cache(lambda: (resolve_name(kernel),))
-    return Measure(
-        score=lambda window: pooled(window, *frames()),
-        frames=frames,
-        per_frame=True,
-        inline=True,
-        **fields,
-    )
+
+    def score(window: Window) -> float:
+        mean, window.frames[key] = _pooling()(window, frames()[0])
+        return mean
+
+    return Measure(key, score=score, frames=frames, per_frame=True, inline=True, **fields)
 
 
 def pooled(window: Window, measure: "FrameMeasure") -> float:
+    return _pooling()(window, measure)[0]
+
+
+@cache  # an import statement takes microseconds each time that it runs
+def _pooling() -> "Callable[[Window, FrameMeasure], tuple[float, Float32Array]]":
     from sqmon.measures.algorithms.framewise import pool_window
 
-    return window.shared(pool_window, measure)[0]
+    return pool_window
 
 
 def ratio(**fields: Any) -> Measure:
@@ -55,11 +61,14 @@ def ratio(**fields: Any) -> Measure:
 
 
 def envelopes(window: Window) -> "Envelopes":
-    from sqmon.measures.algorithms.envelopes import EnvelopeTrack
+    track: EnvelopeTrack | None = window.history.get(envelopes)
+    if track is None:
+        from sqmon.measures.algorithms import envelopes as algorithm
 
-    track = window.carried(EnvelopeTrack, lambda: EnvelopeTrack(window.sample_rate))
-    result = track.advance(window.pair, window.start, window.on_reference.get(EnvelopeTrack))
-    window.on_reference[EnvelopeTrack] = track
+        track = window.history[envelopes] = algorithm.EnvelopeTrack(window.sample_rate)
+    twin = window.on_reference.get(envelopes)
+    result = track.advance(window.reference, window.processed, window.start, twin)
+    window.on_reference[envelopes] = track
     return result
 
 
