@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from sqmon.dsp.arrays import Float32Array
+from sqmon.dsp.arrays import Float32Array, cache_aligned
 from sqmon.dsp.jit import brief_kernel, inlined_kernel, inner_kernel
 from sqmon.dsp.lanes.vector import (
     LANES,
@@ -65,7 +65,7 @@ def band_filters(rate: int) -> Float32Array:
         for n in range(LANES):
             back = outputs[:, n : n + 2] @ (damping - 1, 2 * cosine)
             outputs[:, n + 2] = (inputs[:, n : n + 3] @ forward + back) / (1 + damping)
-    return np.ascontiguousarray(sections[:, :, 2:], np.float32)
+    return cache_aligned(sections[:, :, 2:])
 
 
 @brief_kernel

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sqmon.dsp.arrays import Float32Array
+from sqmon.dsp.arrays import Float32Array, cache_aligned
 from sqmon.dsp.jit import inner_kernel
 from sqmon.dsp.lanes.vector import LANES, broadcast, load, splat, store
 
@@ -35,16 +35,8 @@ def design(rate: int, new_rate: int) -> Resampler:
     outputs = np.arange(math.lcm(up, LANES)).reshape(-1, 1, LANES) * down
     span = (2 * reach + (LANES - 1) * down) // up + 1
     inputs = -((reach - outputs[:, :, :1]) // up) + np.arange(span + -span % 4)[:, None]
-    weights = _aligned(taps.take(outputs - inputs * up + reach + 1, mode="clip"))
+    weights = cache_aligned(taps.take(outputs - inputs * up + reach + 1, mode="clip"))
     return Resampler(up, down, reach, weights.reshape(len(weights), -1))
-
-
-def _aligned(values: np.ndarray) -> Float32Array:
-    """Copy to where no load of lanes straddles two cache lines, which NumPy does not promise."""
-    memory = np.empty(values.size + LANES, np.float32)
-    copy = memory[-memory.ctypes.data // memory.itemsize % LANES :][: values.size]
-    copy[:] = values.ravel()
-    return copy.reshape(values.shape)
 
 
 def outputs_before(resampler: Resampler, position: int) -> int:

@@ -143,13 +143,10 @@ class _Frames:
             self._frames[key].append(pool_window(window, kernel)[1].copy())
 
     def values(self) -> dict[str, float]:
-        from sqmon.measures.algorithms.pooling import pool_frames
+        from sqmon.measures.algorithms.pooling import mean_of
 
-        every = np.empty(0, np.bool_)
         return {
-            key: pool_frames(np.concatenate(self._frames[key]), kernel.trimmed, every, 0.0, 0.0, 0)[
-                0
-            ]
+            key: mean_of(np.concatenate(self._frames[key]), kernel.trimmed)
             for key, kernel in self._kernels.items()
         }
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import sqmon
 from sqmon.dsp.resample import resample
 from sqmon.errors import NoSpeechError, ScoringError, TooShortError
-from sqmon.measures.algorithms.pooling import pool_frames
+from sqmon.measures.algorithms.pooling import choose_frames, mean_of
 from tests.measures import definitions
 from tests.measures.definitions import FRAME_KEYS
 from tests.measures.signals import KEYS, frames, noisy_pair, score
@@ -208,8 +208,12 @@ def test_long_audio_takes_far_less_memory_than_one_of_its_signals(key):
 def test_pooling_trims_the_highest_twentieth_of_the_marked_frames(marked, first_new):
     values = np.float32([7, *(value for value, _ in marked)])
     cells = np.array([True, *(mark for _, mark in marked)])
-    mean, count, news = pool_frames(values, True, cells, 0.5, 1.0, first_new)
-    assert mean == pytest.approx(definitions.pool("llr", values[cells]))
+    starts = np.empty(len(values), np.int64)
+    older, count = choose_frames(cells, 0.5, 1.0, first_new, 1, starts)
+    news = values[starts[older:count]]
+    assert mean_of(values[starts[:count]], True) == pytest.approx(
+        definitions.pool("llr", values[cells])
+    )
     assert count == cells.sum()
     assert list(news) == list(values[first_new:][cells[first_new:]])
 
@@ -218,4 +222,4 @@ def test_pooling_trims_the_highest_twentieth_of_the_marked_frames(marked, first_
 def test_trimming_does_not_hide_a_nan(place):
     values = np.arange(100, dtype=np.float32)
     values[place] = np.nan
-    assert np.isnan(pool_frames(values, True, np.ones(100, bool), 0.5, 1.0, 0)[0])
+    assert np.isnan(mean_of(values, True))

@@ -176,6 +176,16 @@ def test_sliding_over_pauses_analyses_only_speech_and_reports_each_frame_once(mo
     assert analysed == len(reported)
 
 
+@pytest.mark.parametrize("start", [RATE // 2 + 7, RATE + 79])
+def test_a_last_window_that_begins_inside_a_cell_pools_the_same_frames_as_one_alone(start):
+    pair, scorer = noisy_pair(5), SlidingScorer(RATE)
+    speaking = np.repeat(np.random.default_rng(0).random(100) < 0.6, 10)
+    window(scorer, FRAME_KEYS, pair, 0, 3 * RATE, speaking=speaking[:600])
+    where, cells = (FRAME_KEYS, pair, start, 3 * RATE), speaking[start // 80 :][:601]
+    alone = window(SlidingScorer(RATE), *where, speaking=cells)
+    assert window(scorer, *where, speaking=cells).scores == alone.scores
+
+
 def test_a_window_without_speech_has_no_scores_and_does_no_harm():
     pair, scorer = noisy_pair(5), SlidingScorer(RATE)
     pair[0][: 2 * RATE] = 0

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sqmon.dsp.arrays import Float32Array
+from sqmon.dsp.arrays import Float32Array, cache_aligned
 from sqmon.dsp.jit import brief_kernel, inlined_kernel, inner_kernel, plain_int
 from sqmon.dsp.lanes.fft import FftPlan
 from sqmon.dsp.lanes.functions import exp2
@@ -45,14 +45,14 @@ def _design(rate: int) -> tuple[Any, Any, Float32Array, Float32Array]:
     The weights are layer after layer: the biases, and then a row for each input.
     """
     plan, pitch_plan, window = framing(rate)
-    return tuple(plan), tuple(pitch_plan), window, np.asarray(np.load(WEIGHTS), np.float32)
+    return tuple(plan), tuple(pitch_plan), window, cache_aligned(np.load(WEIGHTS))
 
 
 class VoiceDetector:
     """Hears one signal at 8 or 16 kHz, in consecutive spans of a quarter of a second."""
 
     def __init__(self) -> None:
-        self._memory = np.zeros(MEMORY + STATE, np.float32)
+        self._memory = cache_aligned(np.zeros(MEMORY + STATE))
 
     def hear(self, samples: Float32Array, rate: int) -> Float32Array:
         """Return the probabilities of the eight frames that end `samples`.

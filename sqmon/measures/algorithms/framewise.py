@@ -10,7 +10,7 @@ from sqmon.dsp import critical_bands, lpc
 from sqmon.dsp.arrays import BoolArray, Float32Array, FloatArray, IntArray
 from sqmon.dsp.cells import CELLS_PER_SECOND
 from sqmon.dsp.framing import FrameGrid, Signal, grid_30_ms
-from sqmon.dsp.jit import kernel
+from sqmon.dsp.jit import in_place_kernel
 from sqmon.errors import NoSpeechError, TooShortError
 from sqmon.measures.algorithms.pooling import choose_frames, pool_rows
 from sqmon.measures.checks import Pair
@@ -91,6 +91,7 @@ class FrameTrack:
         self._shares = any(measure.needs_shares for measure in measures)
         self._trimmed = np.array([measure.trimmed for measure in measures])
         self._means = np.empty(len(measures))
+        self._start = 0
         self._frames = range(0)  # of the window, pooled or not
         self._values = _NO_VALUES  # [row, pooled frame]
         self._known = 0  # how many of the pooled frames an earlier window held
@@ -122,7 +123,9 @@ class FrameTrack:
             }
             return
         failures, values = {}, np.empty((len(self._rows), count), np.float32)
-        reused = 0 if self._failures else _carry_over(self._values, known, values)
+        # Cells count from the window's start, so a move by part of one marks other frames.
+        in_step = speaking is None or not (start - self._start) * CELLS_PER_SECOND % grid.rate
+        reused = _carry_over(self._values, known, values) if in_step and not self._failures else 0
         for first in range(reused, count, _BLOCK_FRAMES):
             stop = min(first + _BLOCK_FRAMES, count)
             begin, end = chosen.item(first), chosen.item(stop - 1) + grid.length
@@ -134,7 +137,8 @@ class FrameTrack:
                 except Exception as error:
                     failures[measure] = error
         pool_rows(values, self._trimmed, self._means)
-        self._frames, self._values, self._known, self._failures = frames, values, known, failures
+        self._start, self._frames, self._values = start, frames, values
+        self._known, self._failures = known, failures
 
     def pooled(self, measure: FrameMeasure) -> tuple[float, Float32Array]:
         """Return a measure's score, and those of its pooled frames that no earlier window held."""
@@ -170,7 +174,7 @@ def _start_track(window: "Window", measure: FrameMeasure) -> FrameTrack:
     return track
 
 
-@kernel(nogil=False, _nrt=False)  # NumPy would release the GIL, which costs more than the copy
+@in_place_kernel  # NumPy would release the GIL, which costs more than the copy
 def _carry_over(earlier: Float32Array, count: int, values: Float32Array) -> int:
     """Begin each row with its last `count` earlier values, if it had so many. Return how many."""
     if count > earlier.shape[1]:

@@ -3,32 +3,19 @@
 import numpy as np
 
 from sqmon.dsp.arrays import BoolArray, Float32Array, FloatArray, IntArray
-from sqmon.dsp.jit import REORDER, kernel
+from sqmon.dsp.jit import REORDER, in_place_kernel, kernel
 
 _HIGHEST = 2**31 - 1
 
 
-def pool_frames(
-    values: Float32Array,
-    trimmed: bool,
-    cells: BoolArray,
-    first_cell: float,
-    cells_per_frame: float,
-    first_new: int,
-) -> tuple[float, int, Float32Array]:
-    """Choose among frames that all have values, and pool them.
-
-    Return the mean, the number of frames before trimming, and the values of those from `first_new`.
-    """
-    frames, mean = np.empty(len(values), np.int64), np.empty(1)
-    older, count = choose_frames(cells, first_cell, cells_per_frame, first_new, 1, frames)
-    chosen = values[frames[:count]]
-    pool_rows(chosen[None], np.array([trimmed]), mean)
-    return mean.item(), count, chosen[older:]
+def mean_of(values: Float32Array, trimmed: bool) -> float:
+    mean = np.empty(1)
+    pool_rows(values[None], np.array([trimmed]), mean)
+    return float(mean[0])
 
 
 # On a live window, both kernels take microseconds: less than handing over the GIL.
-@kernel(nogil=False, _nrt=False)
+@in_place_kernel
 def choose_frames(
     cells: BoolArray,
     first_cell: float,
