@@ -59,8 +59,7 @@ class Journal:
     ) -> None:
         ended = status.state is State.ENDED
         for event in events:
-            # At the end, `CallEnded` tells the verdict.
-            if not isinstance(event, (WindowScored, VerdictChanged) if ended else WindowScored):
+            if not (ended and isinstance(event, VerdictChanged)):  # `CallEnded` says it
                 self._note(stream, event)
         if status.advice and stream not in self._advised:
             self._advised.add(stream)
@@ -93,6 +92,8 @@ class Journal:
 
     def _note(self, stream: str, event: Event) -> None:
         match event:
+            case WindowScored():  # as most are
+                pass
             case StateChanged(after=state):
                 if state in (State.ENDED, State.STALLED):
                     self._sum_up_steps(stream)

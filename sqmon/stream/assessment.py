@@ -11,15 +11,7 @@ from sqmon.stream.diagnosis.diagnosis import Diagnosis
 from sqmon.stream.diagnosis.evidence import Evidence
 from sqmon.stream.events import Event, WindowScored
 from sqmon.stream.settings import MonitorSettings
-from sqmon.stream.status import (
-    MUTED,
-    NO_OUTPUT,
-    NO_SPEECH,
-    SCORING,
-    UNALIGNED,
-    WARMING_UP,
-    State,
-)
+from sqmon.stream.status import MUTED, NO_OUTPUT, NO_SPEECH, SCORING, UNALIGNED, WARMING_UP, State
 from sqmon.stream.verdict import ScoreJudge
 from sqmon.stream.windows.scorer import SPEECH_TO_SCORE, Windows
 from sqmon.stream.windows.slow import SlowJob, SlowResult

@@ -352,3 +352,13 @@ def test_a_scored_window_is_freed_without_the_garbage_collector():
         assert audio() is None
     finally:
         gc.enable()
+
+
+@settings(max_examples=20, deadline=None)
+@given(st.lists(st.sampled_from([0, 0.005, 0.4, 1, 1, 1, 4, -1]), min_size=4, max_size=9))
+def test_sliding_si_sdr_is_that_of_each_window_alone(moves):
+    pair, scorer = enhanced(12)[:2], SlidingScorer(RATE)
+    for start in np.clip(np.cumsum(moves) * RATE, 0, 9 * RATE).astype(int).tolist():
+        alone = sqmon.si_sdr(*(side[start : start + 3 * RATE] for side in pair), RATE)
+        scores = window(scorer, ["si_sdr"], pair, start, 3 * RATE).scores
+        assert scores["si_sdr"] == pytest.approx(alone, abs=1e-6)

@@ -17,12 +17,7 @@ from sqmon.daemon.scheduling.workers import Outcome
 from sqmon.stream.call import Call
 from sqmon.stream.events import CallEnded, EndReason, Event, WindowSkipped
 from sqmon.stream.monitor import ENDED_SECONDS, Monitor, exhaust
-from sqmon.stream.status import (
-    ENDED,
-    STALLED,
-    Status,
-    WindowAudio,
-)
+from sqmon.stream.status import ENDED, STALLED, Status, WindowAudio
 from sqmon.stream.windows.slow import SlowJob, SlowResult
 
 ADVANCE_SECONDS = 0.7  # between looks at the clock

@@ -51,6 +51,32 @@ class Energies:
         return ratio_db(self.gain * self.product, self.output - self.gain * self.product)
 
 
+class EnergyTrack:
+    """SI-SDR of the overlapping windows of a stream. What a window adds is summed once."""
+
+    def __init__(self) -> None:
+        self._pieces: list[tuple[int, Energies]] = []  # in a row, by where each starts
+        self._stop = 0
+
+    def si_sdr(self, reference: Signal, processed: Signal, rate: int, start: int) -> float:
+        """The audio at a position must never change."""
+        stop, before = start + len(reference), self._stop
+        self._pieces = [piece for piece in self._pieces if piece[0] >= start and before <= stop]
+        self._stop = stop
+        if not start < before <= stop:
+            self._pieces.clear()
+            return si_sdr(reference, processed, rate)
+        new = slice(before - start, None)
+        self._pieces.append((before, Energies.of(reference[new], processed[new])))
+        head = slice(self._pieces[0][0] - start)
+        sums = sum(
+            (sums for _, sums in self._pieces), Energies.of(reference[head], processed[head])
+        )
+        return (
+            ratio if (ratio := sums.si_sdr) < _ONE_PASS_DB else si_sdr(reference, processed, rate)
+        )
+
+
 def snr(reference: ArrayLike, processed: ArrayLike, sample_rate: int) -> float:
     """Return the signal-to-noise ratio in dB, unbounded; higher is better.
 

@@ -5,9 +5,10 @@ from sqmon.measures.window import Window
 
 
 def _score(window: Window) -> float:
-    from sqmon.measures.algorithms.snr import si_sdr
+    from sqmon.measures.algorithms.snr import EnergyTrack
 
-    return si_sdr(*window.pair)
+    track = window.carried(EnergyTrack, EnergyTrack)
+    return track.si_sdr(window.reference, window.processed, window.sample_rate, window.start)
 
 
 MEASURE = ratio(key="si_sdr", title="SI-SDR", score=_score, order=110)

@@ -20,9 +20,7 @@ from sqmon.stream.events import BlockRejected
 from sqmon.stream.ingest.intake import Intake
 from sqmon.stream.ingest.track import Track, pairing_offset
 from sqmon.stream.settings import MonitorSettings
-from sqmon.stream.status import (
-    UNALIGNED,
-)
+from sqmon.stream.status import UNALIGNED
 from sqmon.wire import INPUT, PROCESSED, REFERENCE, Block, Role
 
 KEPT_WITHOUT_LEAD = cells_in(10)

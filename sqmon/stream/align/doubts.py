@@ -3,11 +3,7 @@
 from sqmon.dsp.cells import cells_in
 from sqmon.stream.align.lags import LagMeter, Span
 from sqmon.stream.align.search import LEAST_TO_SEARCH, is_unlike
-from sqmon.stream.align.tracking import (
-    UNALIGNED,
-    WAVEFORM,
-    Tracking,
-)
+from sqmon.stream.align.tracking import UNALIGNED, WAVEFORM, Tracking
 
 SPEECH_TO_GIVE_UP = cells_in(4)
 SPEECH_AFTER_MUTE = cells_in(1.5)  # it is at fault anyway, so less proves other sound

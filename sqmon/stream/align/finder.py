@@ -44,6 +44,7 @@ class DelayFinder:
         self._multipath: Multipath | None = None
         self.envelope_only = 0  # speech that only its envelope placed, of late
         self.review_at = 0
+        self.patience = 2  # times as long as the last wait, after a vain review
         self._review_every = WAVEFORM_SPAN
 
     def search(
@@ -97,7 +98,7 @@ class DelayFinder:
             return None
         if not (found := self._better_basis(head, lags, known)):
             self.review_at = head + self._review_every
-            self._review_every = min(2 * self._review_every, REVIEW_AT_LEAST_EVERY)
+            self._review_every = min(self.patience * self._review_every, REVIEW_AT_LEAST_EVERY)
         return found
 
     def _better_basis(

@@ -22,11 +22,7 @@ from sqmon.stream.align.output_timeout import Deadline
 from sqmon.stream.events import DelayChanged
 from sqmon.stream.ingest.track import Sent, Track
 from sqmon.stream.settings import MonitorSettings
-from sqmon.stream.status import (
-    MUTED,
-    UNALIGNED,
-    State,
-)
+from sqmon.stream.status import MUTED, UNALIGNED, State
 from sqmon.wire import Role
 
 TICK = cells_in(0.25)
@@ -114,6 +110,8 @@ class Pairing:
         compensator = DelayCompensator(
             self.lead, track, self._settings, self._head, at_start=at_start
         )
+        if role is Role.INPUT:
+            compensator.tracker.expect_noise()
         if before := old or self._earlier.pop(role, None):
             compensator.tracker.inherit(before.tracker)
         self.compensators[role] = compensator

@@ -44,6 +44,7 @@ from sqmon.stream.ingest.track import Track
 LOOKAHEAD = cells_in(0.08)  # of the other track, beyond the span that is examined
 SPLICE_SPAN = cells_in(0.75)
 SPEECH_TO_TRACE = cells_in(1.5)  # in doubt, after which only a search can end that
+NOISY_PATIENCE = 8
 FIRST_ARRIVAL_ERROR = 0.5  # samples
 
 
@@ -65,6 +66,7 @@ class DelayTracker:
         self._range, self._reach = search.LagRange(centre, reach), reach
         self._lookahead = LOOKAHEAD if reach else 0
         self._head = self._stepped_at = start
+        self._is_noisy = False
         self._doubts = Doubts(start)
         self._finder = DelayFinder(self._meter)
         self._speeds = SpeedWatch(self._meter, start)
@@ -122,6 +124,11 @@ class DelayTracker:
     def use_hindsight(self, lower: int, higher: int) -> None:
         """For a whole recording: keep all `readings`, and let a step go so many samples further."""
         self.readings, self._range.further, self._held.in_haste = [], (lower, higher), False
+
+    def expect_noise(self) -> None:
+        """The other track is an enhancer's input, so a poor match alone suggests nothing else."""
+        self._is_noisy = True
+        self._finder.patience = NOISY_PATIENCE
 
     def forgive(self) -> None:
         if self.unaligned:
@@ -225,7 +232,8 @@ class DelayTracker:
             fit = self._check(span)
             # If the span has passed, only its end can hold splices, and so fewer.
             reach = splices.REACH if fit is NO_FIT else splices.REACH // 2
-            suspect = waveform and (fit is NO_FIT or delay.may_be_spliced)
+            buried = self._is_noisy and delay.spliced_at < 0
+            suspect = waveform and (fit is NO_FIT or (delay.may_be_spliced and not buried))
             if (
                 suspect
                 and doubts.speech < SPEECH_TO_TRACE

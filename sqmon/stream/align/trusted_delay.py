@@ -6,12 +6,7 @@ from enum import Enum, auto
 from sqmon.dsp.cells import cells_in
 from sqmon.stream.align.kalman import DelayKalmanFilter
 from sqmon.stream.align.lags import Alignment, LagMeter, Match, Span
-from sqmon.stream.align.tracking import (
-    ENVELOPE,
-    MULTIPATH,
-    WAVEFORM,
-    Tracking,
-)
+from sqmon.stream.align.tracking import ENVELOPE, MULTIPATH, WAVEFORM, Tracking
 
 NEAR = cells_in(0.06)  # the lags that the envelope check tries
 ENVELOPE_ERROR = 0.005  # seconds, on one span through a vocoder

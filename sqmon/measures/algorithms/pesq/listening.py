@@ -20,12 +20,7 @@ from sqmon.dsp.lanes.filters import (
 from sqmon.dsp.lanes.spectra import Bands, band_powers, sparse_bands
 from sqmon.dsp.lanes.vector import LANES, absolute, largest, load, maximum, prefetch, splat, store
 from sqmon.measures.algorithms.pesq import tables
-from sqmon.measures.algorithms.pesq.axis import (
-    BLOCKS_PER_SECOND,
-    LONG_FRAME,
-    TAIL,
-    Axis,
-)
+from sqmon.measures.algorithms.pesq.axis import BLOCKS_PER_SECOND, LONG_FRAME, TAIL, Axis
 from sqmon.measures.rates import PesqMode
 
 _TARGET_POWER = 1e7

@@ -6,9 +6,7 @@ from sqmon.dsp.cells import cells_in
 from sqmon.stream.align.pairing import Tick
 from sqmon.stream.diagnosis.detector import Detector
 from sqmon.stream.diagnosis.evidence import decibels
-from sqmon.stream.status import (
-    MUTED,
-)
+from sqmon.stream.status import MUTED
 
 DEAD_CELLS = (cells_in(0.04), cells_in(0.005))
 CUT_CELLS = (cells_in(0.06), cells_in(0.02))
